@@ -1,0 +1,64 @@
+"""A gliomark server process, and the requests that benchmarks and tests make of it."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+type File = Path | tuple[str, bytes]
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: subprocess.Popen[bytes]
+    http: httpx.Client
+
+    def infer(
+        self, model: str, case: str, label: File | None = None, output: str = "image", **params: Any
+    ) -> httpx.Response:
+        query = {"image": case, "output": output}
+        return self.http.post(f"/infer/{model}", params=query, **_form(label, params))
+
+    def save(self, case: str, tag: str, label: File, **params: Any) -> httpx.Response:
+        return self.http.put(
+            "/datastore/label", params={"image": case, "tag": tag}, **_form(label, params)
+        )
+
+    def train(self, model: str = "auto", **options: Any) -> dict[str, Any]:
+        """Train to the end, and return the last status."""
+        self.http.post(f"/train/{model}", json=options).raise_for_status()
+        while (status := self.http.get("/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
+            time.sleep(0.3)
+        return dict(status)
+
+
+def _form(label: File | None, params: dict[str, Any]) -> dict[str, Any]:
+    file = (label.name, label.read_bytes()) if isinstance(label, Path) else label
+    return {"data": {"params": json.dumps(params)}, "files": {"label": file} if file else None}
+
+
+@contextmanager
+def running(*arguments: str | Path) -> Iterator[Server]:
+    """Run `gliomark ARGUMENTS` on a free port."""
+    command = [sys.executable, "-m", "gliomark", *map(str, arguments), "--port", "0"]
+    with tempfile.NamedTemporaryFile("r") as log, subprocess.Popen(command, stderr=log) as process:
+        try:
+            while not (found := re.search(r"http://[\d.]+:\d+", Path(log.name).read_text())):
+                if process.poll() is not None:
+                    raise RuntimeError("The server did not start.")
+                time.sleep(0.1)
+            with httpx.Client(base_url=found[0], timeout=120, trust_env=False) as http:
+                yield Server(found[0], process, http)
+        finally:
+            process.terminate()
+            sys.stderr.write(Path(log.name).read_text())

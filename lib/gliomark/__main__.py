@@ -1,0 +1,3 @@
+from gliomark.cli.main import main
+
+main()

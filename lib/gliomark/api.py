@@ -1,0 +1,88 @@
+"""The Python interface. The command line is a thin layer over it."""
+
+__lazy_modules__ = ["gliomark.training.run"]
+
+import time
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gliomark.cases.case import Case, load_case
+from gliomark.cases.images import read_image
+from gliomark.cases.studies import find_cases
+from gliomark.errors import InputError
+from gliomark.marks.ellipse import Ellipse
+from gliomark.marks.ellipse_files import read_ellipses
+from gliomark.marks.label import Label
+from gliomark.marks.label_files import decode_scribbles
+from gliomark.marks.marks import Marks
+from gliomark.marks.scribbles import Scribbles
+from gliomark.networks.model import Model
+from gliomark.segmentation.pipeline import Segmentation, segment_case
+from gliomark.training.catalogue import trainable
+from gliomark.training.progress import Progress
+from gliomark.training.run import run_training
+from gliomark.validation import validated
+from gliomark.workspace.workspace import Workspace, existing_workspace, open_workspace
+
+type FilePath = str | PathLike[str]
+
+
+def segment(
+    case: Case | FilePath,
+    ellipses: Ellipse | FilePath | Iterable[Ellipse | FilePath] = (),
+    scribbles: Scribbles | FilePath | None = None,
+    *,
+    current: Label | None = None,
+    model: str | None = "auto",
+    workspace: Workspace | FilePath | None = None,
+) -> Segmentation:
+    """Segment a case from its marks, or automatically if it has none.
+
+    Marks are objects or files. `model` names the workspace's model to use, and None uses none.
+    Strokes correct `current`, or the plain segments of their own file.
+    """
+    given = [ellipses] if isinstance(ellipses, Ellipse | str | PathLike) else list(ellipses)
+    drawn = [item for item in given if isinstance(item, Ellipse)]
+    if paths := [Path(item) for item in given if not isinstance(item, Ellipse)]:
+        drawn += read_ellipses(*paths)
+    if isinstance(scribbles, str | PathLike):
+        scribbles, beside = decode_scribbles(read_image(Path(scribbles)))
+        current = current or beside
+    marks = Marks(tuple(drawn), scribbles or Scribbles())
+    if not marks and (given or scribbles is not None):
+        raise InputError("The marks are empty: they hold no ellipse and no stroke.")
+    case = case if isinstance(case, Case) else load_case(case)
+    return segment_case(case, marks, _served(model, workspace), current=current)
+
+
+def load_scribbles(path: FilePath) -> Scribbles:
+    """The strokes in a label map or a `.seg.nrrd` file."""
+    return decode_scribbles(read_image(Path(path)))[0]
+
+
+def train(
+    studies: FilePath,
+    workspace: Workspace | FilePath,
+    model: str = "auto",
+    *,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train on the workspace's marks and labels, and return the new model's record.
+
+    The options are `minutes`, `start`, `promote` and `seed`, and those of the model.
+    """
+    began, checked = time.time(), validated(trainable(model).options, options)
+    cases = find_cases(Path(studies))
+    return run_training(
+        cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began
+    )
+
+
+def _served(name: str | None, workspace: Workspace | FilePath | None) -> Model | None:
+    if name is None:
+        return None
+    trainable(name)
+    return None if workspace is None else existing_workspace(workspace).models.served(name)

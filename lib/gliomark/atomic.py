@@ -1,0 +1,71 @@
+"""Writes that a crash leaves either whole or absent."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Create or replace a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial_in(path.parent)
+    try:
+        _write(partial, content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def add_version(folder: Path, files: Mapping[str, bytes]) -> int:
+    """Put files in the next numbered subfolder. Two writers at once get two numbers."""
+    partial = _partial_in(folder)
+    partial.mkdir(parents=True)
+    try:
+        for name, content in files.items():
+            _write(partial / name, content)
+        _sync_folder(partial)
+        while True:
+            number = max(versions(folder), default=0) + 1
+            try:
+                partial.rename(version_folder(folder, number))
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+            else:
+                _sync_folder(folder)
+                return number
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def versions(folder: Path) -> list[int]:
+    entries = folder.iterdir() if folder.is_dir() else []
+    return sorted(int(entry.name) for entry in entries if entry.name.isdecimal())
+
+
+def version_folder(folder: Path, number: int) -> Path:
+    return folder / f"{number:04d}"
+
+
+def _partial_in(folder: Path) -> Path:
+    return folder / f".partial-{uuid.uuid4().hex}"
+
+
+def _write(path: Path, content: bytes) -> None:
+    with path.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Find a patient's sequences, read them, and put them on one normalised grid."""

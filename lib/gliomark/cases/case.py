@@ -1,0 +1,136 @@
+"""A patient's sequences, checked to agree and held on one working grid."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from gliomark.cases.geometry import Array, Grid, bounding_box, resample
+from gliomark.cases.images import Image, read_image
+from gliomark.cases.normalise import head_mask, normalise
+from gliomark.cases.sequences import Sequence
+from gliomark.cases.studies import CaseFiles, Source, find_cases
+from gliomark.errors import InputError, NotFoundError
+
+# No head is this large or small: such a header is in other units.
+_EXTENT_MM = (10, 600)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One visit of one patient.
+
+    All computing happens on `working`: about 1 mm, in RAS order and cropped to the head, so that
+    the way a scan was stored cannot change a result.
+    """
+
+    id: str
+    patient: str
+    grids: dict[Sequence, Grid]
+    """The grid of each sequence as it is stored, in the order of `Sequence`."""
+    working: Grid
+    image: Array
+    """(X, Y, Z, 4) float16, normalised, in the order of `Sequence`. A missing one is zero."""
+    head: Array
+    """(X, Y, Z) bool."""
+
+    @property
+    def sequences(self) -> list[Sequence]:
+        return list(self.grids)
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of results: FLAIR's, or else that of the first sequence present."""
+        return self.grids[self.sequences[0]]
+
+    def head_measures(self) -> list[float]:
+        """The head's centre and three times its spread, in mm: enough to tell most heads apart."""
+        lattice = (slice(None, None, 3),) * 3
+        points = self.working.crop(lattice).to_world(np.argwhere(self.head[lattice]))
+        return [round(float(value), 1) for value in (*points.mean(0), *(3 * points.std(0)))]
+
+    def in_head(self, points: Array) -> Array:
+        """Which of the positions (N, 3) lie in the head."""
+        indices, inside = self.working.nearest(points)
+        inside[inside] = self.head[*indices.T]
+        return inside
+
+    def voxels_at(self, points: Array) -> Array:
+        """Working indices (M, 3) of those positions (N, 3) that lie in the head."""
+        return self.working.nearest(points[self.in_head(points)])[0]
+
+
+def load_case(path: str | PathLike[str], case_id: str | None = None) -> Case:
+    """Read the one case in a folder, or the case with this id in a studies folder."""
+    cases = find_cases(Path(path))
+    if case_id is None and len(cases) == 1:
+        (case_id,) = cases
+    if case_id is None:
+        raise InputError(f"{path} holds {len(cases)} cases, where one was expected.")
+    if case_id not in cases:
+        raise NotFoundError(f"{path} holds no case named {case_id}.")
+    return read_case(cases[case_id])
+
+
+def read_scans(files: CaseFiles, sequences: list[Sequence]) -> dict[Sequence, tuple[Array, Grid]]:
+    """Sequences as they are stored, each (X, Y, Z) with its grid."""
+    if files.problem:
+        raise InputError(files.problem)
+    sources = {sequence: files.scans[sequence] for sequence in sequences}
+    images = {path: read_image(path) for path in {source.path for source in sources.values()}}
+    return {
+        sequence: (_volume(images[source.path], source), images[source.path].grid)
+        for sequence, source in sources.items()
+    }
+
+
+def read_case(files: CaseFiles) -> Case:
+    scans = read_scans(files, files.sequences)
+    grids = {sequence: grid for sequence, (_, grid) in scans.items()}
+    _check_grids(files.id, grids)
+
+    canonical = grids[files.sequences[0]].canonical()
+    arrays = {s: resample(array, grid, canonical) for s, (array, grid) in scans.items()}
+    heads = {sequence: head_mask(array) for sequence, array in arrays.items()}
+    head = np.logical_or.reduce(list(heads.values()))
+    box = bounding_box(head, margin=1)
+    normalised = {}
+    for sequence, array in arrays.items():
+        if (scaled := normalise(array[box], heads[sequence][box])) is None:
+            raise InputError(f"{files.scans[sequence].path.name} is blank: it shows no head.")
+        normalised[sequence] = scaled
+
+    cropped = canonical.crop(box)
+    working = cropped.at_one_millimetre()
+    image = np.zeros((*working.shape, len(Sequence)), np.float16)
+    for sequence, scaled in normalised.items():
+        image[..., sequence.channel] = resample(scaled, cropped, working, linear=True)
+    head = np.ascontiguousarray(resample(head[box], cropped, working))
+    return Case(files.id, files.patient, grids, working, image, head)
+
+
+def _volume(image: Image, source: Source) -> Array:
+    count = image.volumes.shape[3]
+    if source.channel is None and count > 1:
+        raise InputError(f"{source.path.name} holds {count} volumes, but is named as one sequence.")
+    if (source.channel or 0) >= count:
+        raise InputError(
+            f"{source.path.name} holds {count} volumes, fewer than dataset.json names."
+        )
+    return image.volumes[..., source.channel or 0]
+
+
+def _check_grids(case_id: str, grids: dict[Sequence, Grid]) -> None:
+    (first, reference), *others = grids.items()
+    extent = reference.spacing * reference.shape
+    if extent.min() < _EXTENT_MM[0] or extent.max() > _EXTENT_MM[1]:
+        raise InputError(
+            f"{first.caption} of {case_id} is {reference}, which is not a head's size."
+        )
+    for sequence, grid in others:
+        if not grid.has_same_voxels(reference):
+            raise InputError(
+                f"In {case_id}, {first.caption} is {reference} but {sequence.caption} is {grid}. "
+                "Register and resample the sequences to one grid first."
+            )

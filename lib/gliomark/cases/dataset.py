@@ -1,0 +1,49 @@
+"""The `dataset.json` of nnU-Net and the Medical Segmentation Decathlon."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gliomark.cases.images import Segment, read_file
+from gliomark.cases.sequences import Sequence, split_sequence
+from gliomark.errors import InputError
+
+IMAGE_FOLDERS = ("imagestr", "imagests")
+LABEL_FOLDERS = ("labelstr", "labelsts")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The sequence in each channel that holds one of ours, and the names of label values."""
+
+    channels: dict[int, Sequence]
+    segments: tuple[Segment, ...]
+
+
+def dataset_of(folder: Path) -> Dataset | None:
+    """The description in a folder, or beside it if it is `imagesTr` or the like."""
+    nested = folder.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS
+    for path in (folder / "dataset.json", folder.parent / "dataset.json")[: 1 + nested]:
+        if path.is_file():
+            try:
+                return _parse(json.loads(read_file(path)))
+            except (ValueError, TypeError, AttributeError) as error:
+                raise InputError(f"dataset.json cannot be read: {error}") from error
+    return None
+
+
+def _parse(description: dict[str, Any]) -> Dataset:
+    names = description.get("channel_names") or description.get("modality") or {}
+    channels = {int(n): found[1] for n, name in names.items() if (found := split_sequence(name))}
+    values = {}
+    for key, entry in description.get("labels", {}).items():
+        name, held = (entry, key) if key.isdigit() else (key, entry)
+        values[name] = {int(value) for value in (held if isinstance(held, list) else [held])}
+    # nnU-Net may list nested regions. A value then goes by the smallest region that holds it,
+    # and what whole tumour has beyond a core is edema.
+    nested = any(len(held) > 1 for held in values.values())
+    named = {}
+    for name, held in sorted(values.items(), key=lambda item: -len(item[1])):
+        named |= dict.fromkeys(held - {0}, "edema" if nested and "whole" in name.lower() else name)
+    return Dataset(channels, tuple(Segment(name, value) for value, name in named.items()))

@@ -1,0 +1,40 @@
+"""Separate the head from its surroundings, and remove the scanner's intensity scale."""
+
+import numpy as np
+from scipy import ndimage
+
+from gliomark.cases.geometry import Array
+
+# In robust standard deviations from the head's median. Air sits at the lower limit.
+AIR, BRIGHTEST = -4.0, 12.0
+
+
+def head_mask(scan: Array) -> Array:
+    """The voxels that hold tissue, whether the rest is zero, any constant, NaN or noise."""
+    sides = [
+        np.moveaxis(scan, axis, 0)[end, ::4, ::4].ravel() for axis in range(3) for end in (0, -1)
+    ]
+    values, counts = np.unique(np.concatenate(sides), return_counts=True)
+    finite = np.isfinite(scan)
+    if counts.max() > 0.2 * counts.sum():
+        return np.asarray(finite & (scan != values[counts.argmax()]))
+    # No masking was done, so the air is noisy. Only what is open to the outside counts as air.
+    smooth = ndimage.uniform_filter(np.where(finite, scan, 0).astype(np.float32), 3)
+    low, high = np.percentile(smooth[::3, ::3, ::3], (2, 98))
+    return np.asarray(finite & ndimage.binary_fill_holes(smooth > low + 0.15 * (high - low)))
+
+
+def normalise(scan: Array, head: Array) -> Array | None:
+    """Centre on the median and scale by the interquartile range, which a lesion barely moves.
+
+    Returns None for a scan with no contrast.
+    """
+    sample = scan[::2, ::2, ::2][head[::2, ::2, ::2]]
+    if not sample.size:
+        return None
+    low, median, high = np.percentile(sample, (25, 50, 75))
+    deviation = (high - low) / 1.349 or sample.std()
+    if not deviation > 0:
+        return None
+    scaled = (scan.astype(np.float32) - np.float32(median)) / np.float32(deviation)
+    return np.where(head, scaled.clip(AIR, BRIGHTEST), np.float32(AIR))

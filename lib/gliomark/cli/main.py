@@ -1,0 +1,105 @@
+"""The commands and their arguments."""
+
+import logging
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+from gliomark import __version__
+from gliomark.errors import InputError
+lazy from gliomark.cli import evaluate, segment, serve, train
+
+DEFAULT_WORKSPACE = Path("gliomark-workspace")
+
+
+def main() -> None:
+    arguments = vars(build_parser().parse_args())
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("gliomark").setLevel(logging.INFO)
+    try:
+        arguments.pop("command")()(**arguments)
+    except (InputError, OSError) as error:
+        sys.exit(f"gliomark: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "gliomark", description="Outline gliomas in MRI from an ellipse or a few scribbles."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, title="commands")
+
+    command = commands.add_parser("demo", help="serve a few generated cases")
+    command.add_argument("--port", type=int, default=8000)
+    command.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="don't open a page"
+    )
+    command.set_defaults(command=lambda: serve.demo)
+
+    command = commands.add_parser("serve", help="serve a studies folder to MONAI Label clients")
+    command.add_argument(
+        "--studies", required=True, metavar="DIR", help="the scans; never written to"
+    )
+    command.add_argument(
+        "--workspace",
+        type=Path,
+        default=DEFAULT_WORKSPACE,
+        metavar="DIR",
+        help="for marks, labels and models (%(default)s)",
+    )
+    command.add_argument("--host", default="127.0.0.1", help="a loopback address (%(default)s)")
+    command.add_argument("--port", type=int, default=8000, help="0 picks a free one (%(default)s)")
+    command.set_defaults(command=lambda: serve.run)
+
+    command = commands.add_parser("segment", help="segment one case, or every case in a folder")
+    command.add_argument("folder", type=Path, help="a case's folder, or a studies folder")
+    command.add_argument(
+        "--ellipses",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="JSON or Slicer markups: a file, folder or zip; may be repeated",
+    )
+    command.add_argument("--scribbles", type=Path, metavar="FILE", help="a label map or .seg.nrrd")
+    command.add_argument(
+        "--model", default="auto", metavar="NAME", help="a trained model, or none (%(default)s)"
+    )
+    command.add_argument(
+        "--workspace", type=Path, metavar="DIR", help=f"holds the model ({DEFAULT_WORKSPACE})"
+    )
+    command.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help="a .nii.gz, .nii or .nrrd file, or a folder",
+    )
+    command.set_defaults(command=lambda: segment.run)
+
+    command = commands.add_parser("train", help="train on the saved marks and labels")
+    command.add_argument("--studies", type=Path, required=True, metavar="DIR")
+    command.add_argument("--workspace", type=Path, default=DEFAULT_WORKSPACE, metavar="DIR")
+    command.add_argument("--model", default="auto", metavar="NAME", help="(%(default)s)")
+    command.add_argument("--minutes", type=float, metavar="N", help="the time budget (5)")
+    command.add_argument(
+        "--start", choices=("current", "starter", "scratch"), help="the first weights (current)"
+    )
+    command.add_argument(
+        "--promote", choices=("if_better", "always"), help="when to serve it (if_better)"
+    )
+    command.add_argument("--seed", type=int, metavar="N")
+    command.set_defaults(command=lambda: train.run)
+
+    command = commands.add_parser("evaluate", help="score results against reference labels")
+    command.add_argument("results", type=Path, help="a label, or a folder of them")
+    command.add_argument(
+        "references", type=Path, help="the same, or a studies folder with seg files"
+    )
+    command.add_argument(
+        "--json", dest="as_json", action="store_true", help="print JSON, not a table"
+    )
+    command.set_defaults(command=lambda: evaluate.run)
+    return parser

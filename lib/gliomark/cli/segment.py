@@ -1,0 +1,81 @@
+"""`gliomark segment`."""
+
+import logging
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from gliomark.api import segment
+from gliomark.cases.case import read_case
+from gliomark.cases.images import extension_of
+from gliomark.cases.studies import WORKSPACE_MARKER, CaseFiles, find_cases
+from gliomark.cli.main import DEFAULT_WORKSPACE
+from gliomark.errors import ConflictError, InputError
+from gliomark.marks.label import label_extension
+from gliomark.workspace.workspace import Workspace, existing_workspace
+
+logger = logging.getLogger(__name__)
+
+
+def run(
+    folder: Path,
+    ellipses: list[Path],
+    scribbles: Path | None,
+    model: str,
+    workspace: Path | None,
+    output: Path,
+) -> None:
+    cases = find_cases(folder)
+    if not cases:
+        raise InputError(f"{folder} holds no NIfTI or NRRD scans.")
+    if workspace is None and (DEFAULT_WORKSPACE / WORKSPACE_MARKER).exists():
+        workspace = DEFAULT_WORKSPACE
+    opened: Workspace | None = existing_workspace(workspace) if workspace else None
+    single = bool(ellipses or scribbles or extension_of(output.name))
+    if single and len(cases) > 1:
+        raise InputError(
+            f"{folder} holds {len(cases)} cases. Marks, and a file as -o, are for one."
+        )
+    targets = {
+        name: output if single and not output.is_dir() else output / f"{name}.nii.gz"
+        for name in cases
+    }
+    _check_targets(cases, list(targets.values()), [*ellipses, *([scribbles] if scribbles else [])])
+
+    failed = 0
+    for name, files in tqdm(cases.items(), unit="case", disable=single):
+        try:
+            result = segment(
+                read_case(files),
+                ellipses,
+                scribbles,
+                model=None if model == "none" else model,
+                workspace=opened,
+            )
+        except InputError as error:
+            if single or isinstance(error, ConflictError):
+                raise
+            tqdm.write(f"{name}: {error}", file=sys.stderr)
+            failed += 1
+            continue
+        result.save(targets[name])
+        summary = result.summary()
+        volumes = ", ".join(f"{key} {ml:.1f} ml" for key, ml in summary["volumes_ml"].items())
+        used = ", ".join([*summary["sequences"], summary["model_version"] or "no trained model"])
+        tqdm.write(f"{targets[name]}: {volumes} ({used})")
+        for warning in summary["warnings"]:
+            logger.warning(warning)
+    if failed:
+        raise InputError(f"{failed} of {len(cases)} cases could not be segmented.")
+
+
+def _check_targets(cases: dict[str, CaseFiles], targets: list[Path], marks: list[Path]) -> None:
+    inputs = [*marks]
+    for files in cases.values():
+        inputs += [*files.labels, *(source.path for source in files.scans.values())]
+    protected = {path.resolve() for path in inputs}
+    for target in targets:
+        label_extension(target.name)
+        if target.resolve() in protected:
+            raise InputError(f"{target} is one of the input files, which are never overwritten.")

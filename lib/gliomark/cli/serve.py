@@ -1,0 +1,31 @@
+"""`gliomark serve` and `gliomark demo`."""
+
+import logging
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from gliomark.errors import InputError
+lazy from gliomark.demo.cohort import write_demo
+lazy from gliomark.server.serve import serve
+
+logger = logging.getLogger(__name__)
+
+
+def run(studies: str, workspace: Path, host: str, port: int, *, browser: bool = False) -> None:
+    if not find_spec("monailabel"):
+        raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
+    if not 0 <= port < 2**16:
+        raise InputError(f"{port} is not a port number.")
+    serve(studies, workspace, host, port, browser=browser)
+
+
+def demo(port: int, *, browser: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="gliomark-demo-") as name:
+        folder = Path(name)
+        write_demo(folder)
+        logger.info(
+            "Generated cases, with simulated marks and labels, are in %s until the demo ends.",
+            folder,
+        )
+        run(str(folder / "studies"), folder / "workspace", "127.0.0.1", port, browser=browser)

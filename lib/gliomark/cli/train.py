@@ -1,0 +1,23 @@
+"""`gliomark train`."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from gliomark.api import train
+from gliomark.training.progress import Progress, describe_outcome
+
+
+def run(studies: Path, workspace: Path, model: str, **given: object) -> None:
+    options = {key: value for key, value in given.items() if value is not None}
+    with tqdm(
+        total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}", mininterval=0.5
+    ) as bar:
+
+        def show(progress: Progress) -> None:
+            bar.set_description_str(f"{progress.stage} ", refresh=False)
+            bar.set_postfix(loss=progress.loss, validation_dice=progress.best_metric, refresh=False)
+            bar.update(max(progress.done - bar.n, 0))
+
+        record = train(studies, workspace, model, on_progress=show, **options)
+    print(*describe_outcome(record), sep="\n")

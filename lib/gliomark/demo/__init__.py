@@ -1,0 +1,1 @@
+"""Generated cases for trying gliomark without data."""

@@ -1,0 +1,61 @@
+"""Score a result, or a folder of them, against references."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gliomark.cases.studies import find_labels
+from gliomark.errors import InputError, NotFoundError
+from gliomark.evaluation.scores import mean_scores, score_label
+from gliomark.marks.label import Label
+from gliomark.marks.label_files import read_label, read_supplied_label
+
+type Labels = Label | str | PathLike[str]
+
+
+def evaluate(
+    results: Labels, references: Labels, progress: Callable[[list[str]], Iterable[str]] = iter
+) -> dict[str, Any]:
+    """Dice of labels, files or folders: `{"mean": {...}, "cases": {id: {...}}, ...}`.
+
+    Folders are matched by case id. Cases on one side only are listed, and not scored.
+    """
+    ours, theirs = _readers(results), _readers(references)
+    if len(ours) == len(theirs) == 1 and not (_is_folder(results) and _is_folder(references)):
+        ours = dict(zip(theirs, ours.values(), strict=True))
+    if not ours.keys() & theirs.keys():
+        raise InputError(
+            f"No result has a reference with the same case id: the results are {list(ours)[:3]}, "
+            f"and the references {list(theirs)[:3]}."
+        )
+    cases = {}
+    for name in progress(sorted(ours.keys() & theirs.keys())):
+        try:
+            cases[name] = score_label(ours[name](), theirs[name]())
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+    return {
+        "mean": mean_scores(list(cases.values())),
+        "cases": cases,
+        "without_reference": sorted(ours.keys() - theirs.keys()),
+        "without_result": sorted(theirs.keys() - ours.keys()),
+    }
+
+
+def _is_folder(labels: Labels) -> bool:
+    return not isinstance(labels, Label) and Path(labels).is_dir()
+
+
+def _readers(labels: Labels) -> dict[str, Callable[[], Label]]:
+    if isinstance(labels, Label):
+        return {"label": lambda: labels}
+    path = Path(labels)
+    if path.is_dir():
+        return {
+            name: partial(read_supplied_label, files) for name, files in find_labels(path).items()
+        }
+    if not path.exists():
+        raise NotFoundError(f"{path} does not exist.")
+    return {path.name.split(".")[0]: partial(read_label, path)}

@@ -1,0 +1,1 @@
+"""Feature Learning from Image Markers: convolutional filters estimated from strokes."""

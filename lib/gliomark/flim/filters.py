@@ -1,0 +1,57 @@
+"""Estimate a layer's filters from the patches at marked voxels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from gliomark.cases.geometry import Array
+from gliomark.flim.clustering import cluster_centres
+from gliomark.flim.patches import CENTRE
+
+
+@dataclass(frozen=True, eq=False)
+class MarkedPatches:
+    """One image's `patches` (N, 27, C), and the number (N,) of the marker that each lies on."""
+
+    patches: Tensor
+    markers: Array
+
+
+@dataclass(frozen=True, eq=False)
+class FilterBank:
+    """Unit-norm `filters` (F, 27·C), for an input normalised by `mean` and `deviation` (C,)."""
+
+    mean: Tensor
+    deviation: Tensor
+    filters: Tensor
+
+    @classmethod
+    def fit(
+        cls, images: list[MarkedPatches], per_marker: int, per_image: int, seed: int = 0
+    ) -> Self:
+        """Cluster the patches of each marker, then those centres within each image."""
+        marked = torch.cat([image.patches[:, CENTRE] for image in images])
+        mean, deviation = marked.mean(0), marked.std(0, correction=0) + 0.01
+        filters = []
+        for image in images:
+            vectors = ((image.patches - mean) / deviation).flatten(1)
+            centres = [
+                cluster_centres(vectors[image.markers == marker], per_marker, seed)
+                for marker in np.unique(image.markers)
+            ]
+            filters.append(cluster_centres(normalize(torch.cat(centres)), per_image, seed))
+        return cls(mean, deviation, normalize(torch.cat(filters)))
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """Weights (F, 27, C) and biases (F,) that do the normalisation too."""
+        weights = self.filters.unflatten(1, (-1, len(self.mean))) / self.deviation
+        return weights, -(weights * self.mean).sum((1, 2))
+
+    def transform(self, patches: Tensor) -> Tensor:
+        """The activations (N, F) of patches (N, 27, C)."""
+        weights, biases = self.folded()
+        return torch.addmm(biases, patches.flatten(1), weights.flatten(1).T).relu_()

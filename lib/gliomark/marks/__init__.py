@@ -1,0 +1,1 @@
+"""What the user draws and accepts: ellipses, strokes, clicks and labels."""

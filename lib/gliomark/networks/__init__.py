@@ -1,0 +1,1 @@
+"""The trainable networks, and the files that hold them."""

@@ -1,0 +1,51 @@
+"""What every network offers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gliomark.cases.case import Case
+from gliomark.cases.normalise import AIR
+from gliomark.cases.sequences import Sequence
+from gliomark.networks.device import mixed_precision
+
+
+class Network(nn.Module):
+    """Maps images (B, 4, ...) to logits (B, classes, ...).
+
+    The classes are background and the three tissues, or background and tumour. `settings` holds
+    the constructor's arguments, so that a model file can rebuild the network.
+    """
+
+    stride = 1
+    """Each side of the input is a multiple of this."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.state_dict().values())).device
+
+    @property
+    def sequences(self) -> list[Sequence]:
+        """The sequences that it reads."""
+        return list(Sequence)
+
+    @torch.no_grad()
+    def probabilities(self, case: Case) -> Tensor:
+        """(classes, X, Y, Z) float32 on the CPU, on the case's working grid."""
+        x, y, z = case.working.shape
+        padded = torch.zeros(*(-(-size // self.stride) * self.stride for size in (x, y, z)), 4)
+        padded[..., [sequence.channel for sequence in case.sequences]] = AIR
+        padded[:x, :y, :z] = torch.from_numpy(case.image)
+        with mixed_precision(self.device):
+            logits = self.volume_logits(padded.to(self.device).movedim(3, 0))
+        return logits[:, :x, :y, :z].contiguous().float().softmax(0).cpu()
+
+    def volume_logits(self, image: Tensor) -> Tensor:
+        """Logits (classes, X, Y, Z) for a whole image (4, X, Y, Z)."""
+        logits: Tensor = self(image[None].contiguous(memory_format=torch.channels_last_3d))
+        return logits[0]

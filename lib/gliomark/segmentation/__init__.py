@@ -1,0 +1,1 @@
+"""A case, its marks and a model in; a label out."""

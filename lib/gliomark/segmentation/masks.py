@@ -1,0 +1,73 @@
+"""Small operations on masks and score maps."""
+
+import cc3d
+import numpy as np
+import torch
+from scipy import ndimage
+
+from gliomark.cases.geometry import Array
+
+
+def dilate(mask: Array, steps: int = 1, within: Array | None = None) -> Array:
+    """Grow by whole voxels across faces. Shifted copies are ten times faster than SciPy here."""
+    for _ in range(steps):
+        grown = mask.copy()
+        for axis in range(mask.ndim):
+            source, target = np.moveaxis(mask, axis, 0), np.moveaxis(grown, axis, 0)
+            target[1:] |= source[:-1]
+            target[:-1] |= source[1:]
+        mask = grown if within is None else grown & within
+    return mask
+
+
+def erode(mask: Array, steps: int = 1) -> Array:
+    return ~dilate(~mask, steps)
+
+
+def smooth(scores: Array, sigma: float) -> Array:
+    return ndimage.gaussian_filter(scores, sigma, truncate=2)
+
+
+def parts_touching(mask: Array, seeds: Array) -> Array:
+    """The face-connected parts of a mask that overlap the `seeds` mask."""
+    parts, count = cc3d.connected_components(mask, connectivity=6, return_N=True)
+    wanted = np.zeros(count + 1, bool)
+    wanted[parts[seeds]] = True
+    wanted[0] = False
+    return np.asarray(wanted[parts])
+
+
+def fill_holes(mask: Array) -> Array:
+    rim = np.ones_like(mask)
+    rim[1:-1, 1:-1, 1:-1] = False
+    return ~parts_touching(~mask, rim)
+
+
+def mask_of(indices: Array, shape: tuple[int, ...]) -> Array:
+    mask = np.zeros(shape, bool)
+    mask[*indices.T] = True
+    return mask
+
+
+def distance_to(targets: Array, points: Array) -> Array:
+    """The distance (N,) from each point (N, 3) to the nearest target (M, 3), to within a cell."""
+    if not len(targets):
+        return np.full(len(points), np.inf, np.float32)
+    cell = 3.0
+    while len(kept := np.unique(targets // cell, axis=0, return_index=True)[1]) > 300:
+        cell *= 1.3
+    middle = targets.mean(0)
+    near = torch.from_numpy(targets[kept] - middle).float()
+    chunks = torch.from_numpy(points - middle).float().split(2048)
+    return torch.cat([torch.cdist(chunk, near).amin(1) for chunk in chunks]).numpy()
+
+
+def choose(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """At most `count` of the rows, at random."""
+    return rows if len(rows) <= count else rows[rng.choice(len(rows), count, replace=False)]
+
+
+def with_neighbours(points: Array) -> Array:
+    """A few clicks (N, 3) are too little to learn from, and stand for their neighbours too."""
+    around = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+    return points if len(points) > 5 else (points[:, None] + 1.2 * around).reshape(-1, 3)

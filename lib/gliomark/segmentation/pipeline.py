@@ -1,0 +1,172 @@
+"""The one function behind every way of asking for a label."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from gliomark.cases.case import Case
+from gliomark.cases.geometry import Array, Grid, bounding_box, resample
+from gliomark.cases.sequences import Sequence
+from gliomark.errors import ConflictError, InputError
+from gliomark.marks.label import Label
+from gliomark.marks.marks import Marks
+from gliomark.marks.regions import TISSUES, Region
+from gliomark.networks.model import Model
+from gliomark.segmentation.automatic import likeliest_tissues, predict, segment_automatically
+from gliomark.segmentation.corrections import (
+    adopt_near_strokes,
+    fill_under_strokes,
+    impose_strokes,
+    spread_strokes,
+)
+from gliomark.segmentation.from_marks import grow
+from gliomark.segmentation.masks import mask_of, parts_touching
+from gliomark.segmentation.tissues import divide_tissues
+
+NO_MODEL = (
+    "No model has been trained yet, so there is no automatic label. "
+    "Mark a case with an ellipse or scribbles, save it, and train."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """A label, and how it came about."""
+
+    label: Label
+    sequences: list[Sequence]
+    model_version: str | None
+    unmarked_lesions: list[dict[str, object]] = field(default_factory=list)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        self.label.save(path)
+
+    def summary(self) -> dict[str, Any]:
+        warnings = [
+            "What may be another lesion, of about {volume_ml} ml at RAS {center}, is not marked "
+            "and not in the label.".format(**lesion)
+            for lesion in self.unmarked_lesions
+        ]
+        return {
+            "label_names": self.label.names,
+            "volumes_ml": self.label.volumes_ml(),
+            "sequences": [sequence.value for sequence in self.sequences],
+            "model_version": self.model_version,
+            "unmarked_lesions": self.unmarked_lesions,
+            "warnings": warnings,
+        }
+
+
+def segment_case(
+    case: Case,
+    marks: Marks,
+    model: Model | None = None,
+    *,
+    current: Label | None = None,
+    grid: Grid | None = None,
+    solid: bool = True,
+) -> Segmentation:
+    """Segment from marks, or automatically if there are none.
+
+    With a `current` label, strokes correct it. The result lies on `grid`, by default the case's.
+    """
+    marks.check(case)
+    grid = grid or case.grid
+    if marks:
+        return _from_marks(case, marks, model, current, grid, solid=solid)
+    if model is None:
+        raise ConflictError(NO_MODEL)
+    codes = _without_unseen_enhancement(case, segment_automatically(case, model))
+    label = Label(_onto(grid, case, codes), grid, model.tissues)
+    return Segmentation(
+        label, [s for s in case.sequences if s in model.network.sequences], model.version
+    )
+
+
+def _from_marks(
+    case: Case, marks: Marks, model: Model | None, current: Label | None, grid: Grid, *, solid: bool
+) -> Segmentation:
+    strokes = marks.scribbles
+    if not (marks.ellipses or strokes.tumour or current):
+        if model is None:
+            raise InputError(
+                "Only background is marked. Add an ellipse, or a stroke in the tumour."
+            )
+        current = segment_case(case, Marks(), model).label
+        version = model.version
+    else:
+        version = None
+
+    growth = grow(case, marks, solid=solid)
+    start = np.zeros(case.head.shape, np.uint8)
+    if current:
+        start = np.ascontiguousarray(current.on(case.working).codes)
+        fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
+
+    # Tissues come from the strokes, unless those show fewer than two and a model knows better.
+    codes = np.zeros_like(start)
+    tumour = growth.tumour | (start != 0)
+    marked = strokes.of(TISSUES)
+    if model and model.tissues and len(np.unique(marked.regions)) < 2:
+        codes[tumour], version = likeliest_tissues(predict(case, model), tumour), model.version
+        tissues = True
+    elif marked:
+        codes[tumour], tissues = divide_tissues(case, growth.look, tumour, marked), True
+    else:
+        tissues = current is not None and current.tissues
+        codes[tumour] = Region.EDEMA if tissues else Region.WHOLE_TUMOR
+    tumour_code = Region.EDEMA if tissues else Region.WHOLE_TUMOR
+
+    undivided = start == Region.WHOLE_TUMOR
+    start[undivided] = codes[undivided]
+    if marks.ellipses or strokes.tumour:
+        codes[~growth.tumour] = 0
+    if current:
+        adopt_near_strokes(case, start, codes, strokes)
+        circled = _circled_anew(case, marks, start, codes)
+        start[circled] = codes[circled]
+        codes = start
+    spread_strokes(case, codes, strokes, tumour_code)
+
+    result = _onto(grid, case, _without_unseen_enhancement(case, codes))
+    if current and not grid.has_same_voxels(case.working):
+        result = _keep_detail(
+            result, current.on(grid).codes, _onto(grid, case, current.on(case.working).codes)
+        )
+    indices, inside = grid.nearest(strokes.points)
+    impose_strokes(result, indices, strokes.regions[inside], tumour_code)
+    lesions = [
+        lesion
+        for lesion in growth.lookalikes.lesions
+        if not codes[*case.working.nearest(np.array([lesion["center"]]))[0].T].any()
+    ]
+    return Segmentation(Label(result, grid, tissues), case.sequences, version, lesions)
+
+
+def _circled_anew(case: Case, marks: Marks, start: Array, proposal: Array) -> Array:
+    """The proposed lesions whose ellipses lie where the current label has nothing."""
+    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
+    missing = centres[start[*centres.T] == 0]
+    return parts_touching((proposal != 0) & (start == 0), mask_of(missing, start.shape))
+
+
+def _keep_detail(result: Array, current: Array, round_trip: Array) -> Array:
+    """Where nothing changed, keep the user's own voxels, which may be finer than 1 mm."""
+    return np.where((result == round_trip) & (current != Region.WHOLE_TUMOR), current, result)
+
+
+def _without_unseen_enhancement(case: Case, codes: Array) -> Array:
+    """Enhancement shows only on T1ce. Without it, such tissue is only known to be core."""
+    if Sequence.T1CE not in case.sequences:
+        codes[codes == Region.ENHANCING_TUMOR] = Region.NECROTIC_CORE
+    return codes
+
+
+def _onto(grid: Grid, case: Case, codes: Array) -> Array:
+    """Working codes on another grid, in the memory order of a file."""
+    if not codes.any():
+        return np.zeros(grid.shape, np.uint8, order="F")
+    box = bounding_box(codes)
+    return np.asfortranarray(resample(np.asfortranarray(codes[box]), case.working.crop(box), grid))

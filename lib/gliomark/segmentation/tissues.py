@@ -1,0 +1,85 @@
+"""Divide a tumour into the tissues that the user's strokes show."""
+
+import numpy as np
+
+from gliomark.cases.case import Case
+from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.cases.sequences import Sequence
+from gliomark.marks.regions import Region
+from gliomark.marks.scribbles import Scribbles
+from gliomark.segmentation.appearance import Appearance, Perceptron
+from gliomark.segmentation.masks import (
+    choose,
+    dilate,
+    distance_to,
+    erode,
+    fill_holes,
+    smooth,
+    with_neighbours,
+)
+
+# T1ce above normal brain, in robust standard deviations.
+_ENHANCING = 2.5
+
+
+def divide_tissues(case: Case, look: Appearance, tumour: Array, strokes: Scribbles) -> Array:
+    """The region code (N,) of each true voxel of `tumour`.
+
+    With two or more tissues marked, a tissue left unmarked is taken to be absent.
+    """
+    marked = {
+        int(r): with_neighbours(strokes.points[strokes.regions == r])
+        for r in np.unique(strokes.regions)
+    }
+    if not tumour.any():
+        return np.empty(0, np.uint8)
+    box = bounding_box(tumour, margin=1)
+    mask = tumour[box]
+    if len(marked) == 1:
+        marked = _typical_points(case, box, mask) | marked
+    regions, points = np.array(list(marked)), list(marked.values())
+    rng = np.random.default_rng(0)
+    samples = [choose(case.working.nearest(held)[0], 600, rng) for held in points]
+    counts = np.array([len(indices) for indices in samples])
+    classes = np.repeat(np.arange(len(regions)), counts)
+    features = look.features(np.concatenate(samples))
+    perceptron = Perceptron(features.shape[1], len(regions))
+    # A tissue with few marked voxels is mostly a small one, so classes are only partly balanced.
+    perceptron.fit(features, classes, counts[classes] ** -0.5, steps=80, decay=1e-3)
+
+    indices = np.argwhere(mask) + [part.start for part in box]
+    logits = perceptron.scores(look.features(indices))
+    logits = (logits - logits.max(axis=0)).clip(-6)
+    # Distance changes slowly, so it is measured once for each cell of 4³ voxels.
+    cells = case.working.crop(tuple(slice(part.start + 1, part.stop + 4, 4) for part in box))
+    centres = cells.to_world(np.indices(cells.shape).reshape(3, -1).T)
+    cell_of = np.ravel_multi_index(tuple(np.argwhere(mask).T // 4), cells.shape, mode="clip")
+    scores = []
+    for own, held in zip(logits, points, strict=True):
+        volume = np.zeros(mask.shape, np.float32)
+        # Edema and non-enhancing core can look alike, and then the nearer stroke decides.
+        volume[mask] = own - 2.5 * np.log1p(distance_to(held, centres) / 8)[cell_of]
+        scores.append(smooth(volume, 0.9)[mask])
+    return np.asarray(regions[np.argmax(scores, axis=0)])
+
+
+def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:
+    """Stand-ins for strokes: what takes up contrast, what that encloses, and the dull rim.
+
+    One click on enhancing tumour must not make the whole lesion enhancing.
+    """
+    t1ce, t1 = (
+        case.image[*box, s.channel].astype(np.float32) for s in (Sequence.T1CE, Sequence.T1)
+    )
+    uptake = smooth(t1ce - t1.clip(0), 1)
+    bright = tumour & (uptake > _ENHANCING)
+    enclosed = erode(fill_holes(dilate(bright, 3)), 5) & (uptake < _ENHANCING / 3)
+    masks = {
+        Region.NECROTIC_CORE: tumour & enclosed,
+        Region.EDEMA: tumour & ~erode(tumour, 3) & ~dilate(bright, 2),
+        Region.ENHANCING_TUMOR: erode(bright),
+    }
+    grid = case.working.crop(box)
+    return {
+        int(r): grid.to_world(np.argwhere(mask)) for r, mask in masks.items() if mask.sum() > 100
+    }

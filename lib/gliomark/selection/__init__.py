@@ -1,0 +1,1 @@
+"""Choose the case to mark next."""

@@ -1,0 +1,96 @@
+"""gliomark as a MONAI Label app."""
+
+from pathlib import Path
+from typing import Any
+
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.tasks.infer_v2 import InferType
+
+from gliomark import __version__
+from gliomark.errors import InputError, NotFoundError
+from gliomark.server.datastore import CaseDatastore
+from gliomark.server.infer import TISSUE_NAMES, WHOLE_TUMOR_NAMES, EllipseTask, ScribblesTask, Task
+from gliomark.server.jobs import Job, Jobs
+from gliomark.server.strategies import InformativeStrategy, RandomStrategy
+from gliomark.server.trainer import Trainer
+from gliomark.training.catalogue import MODELS, trainable
+from gliomark.workspace.workspace import open_workspace
+
+
+class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
+    """`conf["workspace"]` names the workspace."""
+
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        if "://" in studies:
+            raise InputError("--studies must be a folder of NIfTI or NRRD files, not a URL.")
+        path = Path(studies).absolute()
+        if not path.is_dir():
+            raise NotFoundError(f"{studies} is not a folder.")
+        self.store = CaseDatastore(
+            path, open_workspace(conf.get("workspace", "gliomark-workspace"), path)
+        )
+        self.jobs = Jobs()
+        description = "Gliomas in 3D from an ellipse or a few scribbles. For research only."
+        super().__init__(
+            app_dir, studies, conf, "gliomark", description, __version__, list(TISSUE_NAMES)
+        )
+
+    def init_datastore(self) -> CaseDatastore:
+        return self.store
+
+    def init_infers(self) -> dict[str, Task]:
+        automatic = {
+            name: Task(InferType.SEGMENTATION, model.description, self.store, name)
+            for name, model in MODELS.items()
+        }
+        return automatic | {
+            "ellipse": EllipseTask(self.store),
+            "scribbles": ScribblesTask(self.store),
+        }
+
+    def init_trainers(self) -> dict[str, Trainer]:
+        return {name: Trainer(name, self.store) for name in MODELS}
+
+    def init_strategies(self) -> dict[str, RandomStrategy]:
+        offered: set[str] = set()
+        return {"informative": InformativeStrategy(offered), "random": RandomStrategy(offered)}
+
+    def server_mode(self, mode: bool) -> None:
+        """Only MONAI Label's stock web app calls this, and that app has none of our guards."""
+        raise InputError("Start gliomark with --uvicorn_app gliomark.server.launcher:app.")
+
+    def info(self) -> dict[str, Any]:
+        info: dict[str, Any] = super().info()
+        # The plugin makes its segments in this order, and on submit a later one hides an earlier
+        # one. While a box gives whole tumour, tissues that are drawn into it must come later.
+        whole_first = info["models"]["ellipse"]["labels"] == WHOLE_TUMOR_NAMES
+        info["labels"] = list(
+            WHOLE_TUMOR_NAMES | TISSUE_NAMES if whole_first else TISSUE_NAMES | WHOLE_TUMOR_NAMES
+        )
+        # Its progress bar reads the first entry.
+        info["train_stats"] = dict(
+            sorted(
+                info["train_stats"].items(), key=lambda item: not self._trainers[item[0]].progress
+            )
+        )
+        return info
+
+    def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+        """Unlike the stock method, this never takes `image` for a path, and writes no file."""
+        label, params = _named(self._infers, request["model"], "model")(request)
+        return {"label": label, "params": params}
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Unlike the stock method, this does not give away the scan's path."""
+        sample = _named(self._strategies, request["strategy"], "strategy")(request, self.store)
+        return sample | self.store.get_image_info(sample["id"]) if sample else {}
+
+    def start_training(self, model: str, params: dict[str, Any]) -> Job:
+        trainable(model)
+        return self.jobs.start(self._trainers[model], params, self.store)
+
+
+def _named[T](tasks: dict[str, T], name: str, kind: str) -> T:
+    if name not in tasks:
+        raise NotFoundError(f"There is no {kind} {name[:80]!r}. Use {', '.join(tasks)}.")
+    return tasks[name]

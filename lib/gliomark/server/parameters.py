@@ -1,0 +1,102 @@
+"""The `params` of each request. Keys that we don't know, paths among them, are never read."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from gliomark.cases.geometry import Box, Grid
+from gliomark.cases.sequences import Sequence
+from gliomark.errors import InputError
+from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
+from gliomark.marks.regions import region_named
+from gliomark.marks.scribbles import Scribbles
+from gliomark.validation import validated
+
+MAX_CLICKS = 2000
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    content: bytes
+
+
+class Params(BaseModel, extra="allow"):
+    client_id: str | None = Field(None, max_length=200)
+    label_info: Any = None
+
+    @property
+    def user(self) -> str:
+        return self.client_id or ""
+
+
+class SampleParams(Params):
+    sequence: Sequence | None = None
+
+
+class InferParams(Params):
+    ellipses: Any = None
+    roi: Any = None
+    selected_label_name: str | None = None
+    network: Literal["served", "none"] = "served"
+    result_extension: str = ".nii.gz"
+    result_compress: bool = True
+
+    def clicks(self, grid: Grid) -> Scribbles:
+        """Voxel indices, listed under a region's name."""
+        clicks = Scribbles()
+        for key, points in (self.model_extra or {}).items():
+            if (
+                isinstance(points, list)
+                and points
+                and (isinstance(points[0], list) or _is_region(key))
+            ):
+                indices = as_coordinates(points, (-1, 3), f"The clicks of {key[:80]}")
+                clicks += Scribbles.from_clicks(
+                    grid.to_world(indices.round()), region_named(key)[0]
+                )
+        if len(clicks) > MAX_CLICKS:
+            raise InputError(f"There are {len(clicks)} clicks; the limit is {MAX_CLICKS}.")
+        return clicks
+
+    def box(self, grid: Grid) -> Box:
+        """The stock plugin's box, whose indices are neither sorted nor clipped, or the whole grid."""
+        if not self.roi:
+            return (slice(None),) * 3
+        corners = as_coordinates(self.roi, (6,), "roi").reshape(3, 2).T
+        box = grid.box_around(grid.to_world(corners))
+        if not all(grid.crop(box).shape):
+            raise InputError(f"The box {self.roi} lies outside the scan ({grid}).")
+        return box
+
+    def box_ellipses(self, grid: Grid) -> list[Ellipse]:
+        if not self.roi:
+            return []
+        inner = grid.crop(self.box(grid))
+        half = (np.array(inner.shape) - 1) / 2
+        return ellipses_in_box(inner.to_world(half), inner.affine[:3, :3].T * half[:, None])
+
+
+def parse_json(text: str | bytes) -> dict[str, Any]:
+    try:
+        values = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The parameters are not JSON: {error}.") from error
+    if not isinstance(values, dict | None):
+        raise InputError("The parameters must be a JSON object.")
+    return values or {}
+
+
+def parse_params[T: Params](kind: type[T], text: str | bytes) -> T:
+    return validated(kind, parse_json(text))
+
+
+def _is_region(name: str) -> bool:
+    try:
+        region_named(name)
+    except InputError:
+        return False
+    return True

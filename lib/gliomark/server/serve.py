@@ -1,0 +1,44 @@
+"""Listen on this machine."""
+
+import logging
+import socket
+import threading
+import webbrowser
+from pathlib import Path
+
+import uvicorn
+
+from gliomark.errors import InputError
+from gliomark.server.app import GliomarkApp
+from gliomark.server.guards import is_loopback
+from gliomark.server.web import create_web_app
+
+logger = logging.getLogger(__name__)
+
+
+def serve(studies: str, workspace: Path, host: str, port: int, *, browser: bool = False) -> None:
+    if not is_loopback(host):
+        raise InputError(
+            f"gliomark has no sign-in, so it will not listen on {host}. To reach it from another "
+            f"machine, use a tunnel: ssh -L {port}:127.0.0.1:{port} SERVER"
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    app = GliomarkApp("", studies, {"workspace": str(workspace)})
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
+    # Accepted connections inherit this. Without it, small replies wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    cases = app.store.catalogue.cases
+    for problem in [files.problem for files in cases.values() if files.problem][:10]:
+        logger.warning(problem)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    logger.info("Serving %d cases at %s. Work is saved in %s", len(cases), address, workspace)
+    if browser:
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    config = uvicorn.Config(
+        create_web_app(app), log_level="warning", proxy_headers=False, timeout_graceful_shutdown=5
+    )
+    uvicorn.Server(config).run([listener])

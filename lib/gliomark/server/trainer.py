@@ -1,0 +1,110 @@
+"""MONAI Label's training task, run in a child process so that the server keeps answering."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, get_args, get_origin
+
+import psutil
+from monailabel.interfaces.tasks.train import TrainTask
+
+from gliomark.errors import ConflictError
+from gliomark.server.datastore import CaseDatastore
+from gliomark.training.catalogue import trainable
+from gliomark.training.options import Options
+from gliomark.training.plan import annotated_by_role, check_start
+from gliomark.training.progress import Progress
+from gliomark.validation import validated
+
+# The stock plugin's bar counts epochs. Ours are hundredths of the time budget.
+TOTAL_EPOCHS = 100
+
+
+class Trainer(TrainTask):  # type: ignore[misc]
+    def __init__(self, name: str, store: CaseDatastore) -> None:
+        super().__init__(trainable(name).description)
+        self.name, self._store = name, store
+        self.progress: Progress | None = None
+        """Set while a run is going on."""
+
+    def config(self) -> dict[str, Any]:
+        """The options as the stock plugin's table takes them: a choice is a list, default first."""
+        table = {}
+        for key, field in trainable(self.name).options.model_fields.items():
+            choices = (
+                get_args(field.annotation) if get_origin(field.annotation) is Literal else None
+            )
+            table[key] = (
+                [field.default, *(c for c in choices if c != field.default)]
+                if choices
+                else field.default
+            )
+        return table
+
+    def stats(self) -> dict[str, Any]:
+        record = self._store.workspace.models.served_record(self.name)
+        if progress := self.progress:
+            done, best, seconds = progress.done, progress.best_metric, 0
+        elif record:
+            done, best, seconds = 1, record["validation"]["WT"] or 0.0, record["seconds"]
+        else:
+            done, best, seconds = 0, 0.0, 0
+        return {
+            "epoch": int(done * TOTAL_EPOCHS),
+            "total_epochs": TOTAL_EPOCHS,
+            "best_metric": best,
+            "total_time": seconds,
+            "model_version": record and record["model_version"],
+        }
+
+    def check(self, params: dict[str, Any]) -> Options:
+        """Refuse at once a run that could only fail."""
+        kind = trainable(self.name).options
+        options = validated(kind, {key: params[key] for key in params.keys() & kind.model_fields})
+        check_start(options)
+        annotated_by_role(self._store.catalogue.cases, self._store.workspace)
+        return options
+
+    def __call__(self, request: dict[str, Any], datastore: CaseDatastore) -> dict[str, Any]:
+        """Train and return the model's record. `request["on_start"]` is given the process."""
+        job = {
+            "studies": str(datastore.catalogue.studies),
+            "workspace": str(datastore.workspace.path),
+            "model": self.name,
+            "options": self.check(request).model_dump(mode="json"),
+            "began": time.time(),
+        }
+        on_start: Callable[[subprocess.Popen[str]], None] = request.get("on_start", lambda _: None)
+        self.progress, outcome = Progress(), {}
+        try:
+            with subprocess.Popen(
+                [sys.executable, "-P", "-m", "gliomark.training.worker"],
+                env=os.environ | {"GLIOMARK_JOB": json.dumps(job)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            ) as process:
+                on_start(process)
+                with suppress(psutil.Error):  # Annotators come first.
+                    psutil.Process(process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 10))
+                for line in process.stdout or ():
+                    if line.startswith("{") and line.endswith("}\n"):
+                        outcome = json.loads(line)
+                        self.progress = (
+                            Progress(**outcome["progress"])
+                            if "progress" in outcome
+                            else self.progress
+                        )
+        finally:
+            self.progress = None
+        if "result" in outcome:
+            return dict(outcome["result"])
+        raise ConflictError(
+            outcome.get("error")
+            or f"Training ended with exit code {process.returncode}, perhaps out of memory. "
+            "The server's log has the details. The served model is unchanged."
+        )

@@ -1,0 +1,61 @@
+"""The web application: routes, guards, and errors that name their cause."""
+
+import html
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from string import Template
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from gliomark import __version__
+from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError
+from gliomark.server.app import GliomarkApp
+from gliomark.server.datastore import RefusedError
+from gliomark.server.guards import Guards
+from gliomark.server.routes import datastore, infer, learning
+from gliomark.validation import describe
+
+logger = logging.getLogger(__name__)
+
+_STATUS = {NotFoundError: 404, ConflictError: 409, LimitError: 413, RefusedError: 403}
+
+
+def create_web_app(app: GliomarkApp) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        app.jobs.stop()
+
+    # FastAPI's documentation pages load their scripts from the internet.
+    web = FastAPI(
+        title="gliomark", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    web.state.gliomark = app
+    web.add_middleware(Guards)
+    for module in (infer, datastore, learning):
+        web.include_router(module.router)
+    for kind in (InputError, RequestValidationError, OSError):
+        web.add_exception_handler(kind, _explain)
+
+    @web.get("/", include_in_schema=False)
+    def home(request: Request) -> HTMLResponse:
+        page = Template(files("gliomark.server").joinpath("home.html").read_text())
+        address = html.escape(str(request.base_url).rstrip("/"))
+        return HTMLResponse(page.substitute(app.store.status(), address=address))
+
+    return web
+
+
+async def _explain(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        status, detail = 422, describe(error.errors())
+    elif isinstance(error, OSError):
+        logger.error("The workspace cannot be used", exc_info=error)
+        status, detail = 507, f"The server could not read or write its files: {error.strerror}."
+    else:
+        status, detail = _STATUS.get(type(error), 400), str(error)
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)

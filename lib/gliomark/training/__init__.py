@@ -1,0 +1,1 @@
+"""Train models from whatever marks and labels a workspace holds."""

@@ -1,0 +1,72 @@
+"""The one training loop, on ignite, run against a clock."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from ignite.engine import Engine, Events
+from torch import Tensor
+
+from gliomark.errors import ConflictError
+from gliomark.networks.base import Network
+from gliomark.networks.device import fast_dtype, mixed_precision
+from gliomark.training.patches import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A stretch of training with one source of batches and one optimiser."""
+
+    name: str
+    batch: Callable[[], Batch]
+    loss: Callable[[Tensor, Tensor], Tensor]
+    optimiser: torch.optim.Optimizer
+    rate: Callable[[float], float]
+    """The learning rate, by the share of the stage that is done."""
+    share: float = 1
+    """Its share of the time that is left when it begins."""
+    steps: int | None = None
+    """It ends after so many steps, if time does not run out first."""
+
+
+def run_stage(
+    network: Network, stage: Stage, seconds: float, after_step: Callable[[float, float], None]
+) -> int:
+    """Train, and return the steps taken. `after_step` gets the share done and the loss."""
+    device, began = network.device, time.monotonic()
+    scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
+
+    def done(steps: int) -> float:
+        by_time = (time.monotonic() - began) / max(seconds, 1e-9)
+        return min(max(by_time, steps / stage.steps if stage.steps else 0), 1)
+
+    def step(engine: Engine, batch: Batch) -> float:
+        for group in stage.optimiser.param_groups:
+            group["lr"] = stage.rate(done(engine.state.iteration - 1))
+        network.train()
+        stage.optimiser.zero_grad()
+        images, targets = (tensor.to(device) for tensor in batch)
+        with mixed_precision(device):
+            logits = network(images)
+        loss = stage.loss(logits, targets)
+        if not loss.isfinite():
+            raise ConflictError("Training diverged: the loss is not finite. No model was saved.")
+        torch.autograd.backward(scaler.scale(loss))
+        scaler.step(stage.optimiser)
+        scaler.update()
+        return loss.item()
+
+    trainer = Engine(step)
+
+    @trainer.on(Events.ITERATION_COMPLETED)
+    def keep_time(engine: Engine) -> None:
+        share = done(engine.state.iteration)
+        after_step(share, engine.state.output)  # type: ignore[arg-type]
+        if share >= 1:
+            engine.terminate()
+
+    trainer.run(stage.batch() for _ in itertools.count())
+    network.eval()
+    return trainer.state.iteration

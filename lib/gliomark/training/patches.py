@@ -1,0 +1,86 @@
+"""Random, augmented 3D patches of training cases."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from gliomark.cases.geometry import Array
+from gliomark.cases.normalise import AIR
+from gliomark.cases.sequences import Sequence
+from gliomark.marks.regions import Region
+from gliomark.training.examples import Example
+
+type Batch = tuple[Tensor, Tensor]
+"""Images (B, 4, ...) and region codes (B, ...)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A case on the training device, with a border of air, and places to centre patches on."""
+
+    image: Tensor
+    """(X, Y, Z) int64: a voxel's four float16 values as one number, to be fetched at once."""
+    target: Tensor
+    present: Tensor
+    tumour: Array
+    head: Array
+
+    @classmethod
+    def of(cls, example: Example, device: torch.device) -> Self:
+        case, target = example.case, example.target
+        present = np.array([sequence in case.sequences for sequence in Sequence])
+        image = np.empty((*np.add(target.shape, 2), 4), np.float16)
+        image[:] = AIR * present
+        image[1:-1, 1:-1, 1:-1] = case.image
+        coarse = target[::3, ::3, ::3]
+        return cls(
+            torch.from_numpy(image).to(device).view(torch.int64)[..., 0],
+            torch.from_numpy(np.pad(target, 1, constant_values=Region.BACKGROUND)).to(device),
+            torch.from_numpy(present).to(device),
+            3 * np.argwhere((coarse != 0) & (coarse != Region.BACKGROUND)) + 1,
+            3 * np.argwhere(case.head[::3, ::3, ::3]) + 1,
+        )
+
+
+def sample_patches(volumes: list[Volume], size: int, rng: np.random.Generator) -> Batch:
+    """One patch of each volume. Every other one is near tumour."""
+    patches = [_patch(volume, size, rng, on_tumour=n % 2 == 0) for n, volume in enumerate(volumes)]
+    images, targets = zip(*patches, strict=True)
+    return torch.stack(images).movedim(4, 1), torch.stack(targets)
+
+
+def _patch(volume: Volume, size: int, rng: np.random.Generator, *, on_tumour: bool) -> Batch:
+    places = volume.tumour if on_tumour and len(volume.tumour) else volume.head
+    center = rng.choice(places) + rng.normal(0, size / 10, 3)
+    # Zooming out more than in makes up for cohorts whose tumours are large.
+    zoom = np.exp(rng.uniform(-0.2, 0.5) + rng.normal(0, 0.08, 3)) * rng.choice([-1, 1], 3)
+    matrix = Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix() * zoom
+    steps = torch.arange(size, device=volume.image.device) - size / 2
+    flat = torch.zeros((size,) * 3, dtype=torch.int32, device=steps.device)
+    for row, middle, length in zip(matrix, center, volume.image.shape, strict=True):
+        along = (row[0] * steps[:, None, None] + row[1] * steps[:, None]) + (
+            row[2] * steps + middle
+        )
+        flat.mul_(length).add_(along.clamp_(0, length - 1).int())
+    flat = flat.ravel()
+    image = volume.image.ravel().index_select(0, flat).view(torch.float16).view(size, size, size, 4)
+    target = volume.target.ravel().index_select(0, flat).view(size, size, size)
+    return vary_intensities(image.float(), volume.present, rng), target
+
+
+def vary_intensities(image: Tensor, present: Tensor, rng: np.random.Generator) -> Tensor:
+    """Another scanner's view of an image (X, Y, Z, 4): contrast, bias field, lost sequences."""
+    kept = present & torch.from_numpy(rng.random(4) > (0.05, 0.08, 0.15, 0.15)).to(present.device)
+    kept = kept if kept.any() else present
+    gain = image.new_tensor(np.exp(rng.normal(0, 0.2, 4)))
+    varied = image * gain
+    for axis, length in enumerate(image.shape[:3]):
+        knots = image.new_tensor(rng.normal(0, 0.15, (1, 4, 3)))
+        drift = interpolate(knots, length, mode="linear", align_corners=True)[0].T
+        varied += drift.reshape(length, *[1] * (2 - axis), 4)
+    return torch.where(image > AIR, varied.clamp_(min=AIR), image).mul_(kept)

@@ -1,0 +1,30 @@
+"""What can be checked and settled about a run before any voxel is read."""
+
+from gliomark.cases.studies import CaseFiles
+from gliomark.errors import ConflictError
+from gliomark.training.options import Options
+from gliomark.workspace.workspace import Workspace
+
+
+def annotated_by_role(
+    cases: dict[str, CaseFiles], workspace: Workspace
+) -> dict[str, dict[str, CaseFiles]]:
+    """The cases with marks or a label, under `train` and `validation`."""
+    saved = workspace.annotated()
+    annotated = [files for files in cases.values() if files.labels or files.id in saved]
+    roles = workspace.roles(files.patient for files in annotated)
+    by_role = {
+        role: {files.id: files for files in annotated if roles[files.patient] == role}
+        for role in ("train", "validation")
+    }
+    if not by_role["train"]:
+        kept = " Those that have are kept for validation." if annotated else ""
+        raise ConflictError(
+            f"There is nothing to train on: no case has saved marks or a label.{kept}"
+        )
+    return by_role
+
+
+def check_start(options: Options) -> None:
+    if options.start == "starter":
+        raise ConflictError("This release has no starter model. Start from current or scratch.")

@@ -1,0 +1,33 @@
+"""How far a run has come."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Progress:
+    done: float = 0.0
+    """The share of the run, from 0 to 1."""
+    stage: str = "reading"
+    steps: int = 0
+    loss: float | None = None
+    best_metric: float = 0.0
+    """The best whole-tumour Dice on the validation cases so far."""
+
+    def advance(
+        self, done: float, stage: str, dice: float | None, loss: float | None = None
+    ) -> None:
+        self.done, self.stage = done, stage
+        self.best_metric = max(self.best_metric, dice or 0)
+        if loss is not None:
+            self.steps += 1
+            self.loss = loss if self.loss is None else 0.9 * self.loss + 0.1 * loss
+
+
+def describe_outcome(record: dict[str, Any]) -> list[str]:
+    """A finished run, in words."""
+    served = "is now served" if record["promoted"] else "is kept but not served"
+    return [
+        *(f"Left out {name}: {why}" for name, why in record["skipped_cases"].items()),
+        f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. {record['reason']}",
+    ]

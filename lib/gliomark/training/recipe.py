@@ -1,0 +1,59 @@
+"""What a kind of model must say for the common run to train it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gliomark.cases.studies import CaseFiles
+from gliomark.errors import InputError
+from gliomark.networks.base import Network
+from gliomark.networks.model import Model
+from gliomark.training.engine import Stage
+from gliomark.training.examples import Example, read_example
+from gliomark.training.options import Options
+from gliomark.training.pool import Pool
+from gliomark.workspace.workspace import Workspace
+
+
+@dataclass(eq=False)
+class Cohort:
+    """Annotated cases. It notes which were used and which could not be, and why."""
+
+    cases: dict[str, CaseFiles]
+    workspace: Workspace
+    rng: np.random.Generator
+    used: set[str] = field(default_factory=set)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def pool[T](
+        self, prepare: Callable[[Example], T | None], need: str, ids: list[str] | None = None
+    ) -> Pool[T]:
+        """Cases prepared for a sampler. `need` says what a case must have, for the error if none has."""
+
+        def read(name: str) -> T | None:
+            try:
+                item = prepare(read_example(self.cases[name], self.workspace))
+            except InputError as error:
+                self.skipped[name] = str(error)
+                return None
+            if item is not None:
+                self.used.add(name)
+            return item
+
+        return Pool(list(self.cases) if ids is None else ids, read, self.rng, need)
+
+
+class Recipe[O: Options](ABC):
+    """One run's way to a model. `tissues` becomes true once it has seen tissues told apart."""
+
+    network: Network
+    tissues: bool
+
+    @abstractmethod
+    def __init__(self, cohort: Cohort, options: O, start: Model | None) -> None: ...
+
+    @abstractmethod
+    def stages(self) -> Iterator[Stage]:
+        """Each stage, made when its turn comes."""

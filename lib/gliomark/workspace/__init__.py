@@ -1,0 +1,1 @@
+"""Marks, labels and models on disk. Nothing here is ever overwritten or deleted, drafts aside."""

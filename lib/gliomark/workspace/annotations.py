@@ -1,0 +1,163 @@
+"""Every saved version of each case's ellipses, scribbles and final label, and users' drafts."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gliomark.atomic import add_version, version_folder, versions, write_file
+from gliomark.cases.case import Case
+from gliomark.cases.images import Segment, encode_image, read_image
+from gliomark.cases.studies import CaseFiles
+from gliomark.errors import ConflictError, InputError, NotFoundError
+from gliomark.marks.ellipse import Ellipse
+from gliomark.marks.ellipse_files import encode_ellipses, read_ellipses
+from gliomark.marks.label import Label
+from gliomark.marks.label_files import check_on_case, read_label, read_supplied_label
+from gliomark.marks.marks import Marks
+from gliomark.marks.scribbles import Scribbles
+
+
+class Tag(StrEnum):
+    ELLIPSES = "ellipses"
+    SCRIBBLES = "scribbles"
+    FINAL = "final"
+
+    @property
+    def file_name(self) -> str:
+        return f"{self}.json" if self is Tag.ELLIPSES else f"{self}.nii.gz"
+
+
+class Annotations:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._annotated: set[str] = set()
+
+    def save_ellipses(self, case: Case, ellipses: Iterable[Ellipse], user: str = "") -> int:
+        """Save as the newest version, and return its number. The same goes for the next two."""
+        marks = Marks(tuple(ellipses))
+        if not marks:
+            raise InputError("There are no ellipses to save.")
+        marks.check(case)
+        return self._add(case, Tag.ELLIPSES, encode_ellipses(marks.ellipses), user)
+
+    def save_scribbles(self, case: Case, scribbles: Scribbles, user: str = "") -> int:
+        if not scribbles:
+            raise InputError("There are no strokes to save. Their names must end in _scribbles.")
+        Marks(scribbles=scribbles).check(case)
+        content = encode_image(scribbles.paint(case.grid), case.grid, ".nii.gz")
+        return self._add(case, Tag.SCRIBBLES, content, user, scribbles.names)
+
+    def save_label(self, case: Case, label: Label, user: str = "") -> int:
+        check_on_case(label, case)
+        label = label.on(case.grid)
+        return self._add(case, Tag.FINAL, label.encode(), user, label.names)
+
+    def annotated(self) -> set[str]:
+        """The ids of the cases with anything saved."""
+        folder = self.path / "cases"
+        names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
+        self._annotated |= {name for name in names - self._annotated if self.tags(name)}
+        return self._annotated & names
+
+    def tags(self, case_id: str) -> list[Tag]:
+        return [tag for tag in Tag if versions(self._folder(case_id, tag))]
+
+    def history(self, case_id: str, tag: Tag) -> list[dict[str, Any]]:
+        """The record of each version, oldest first."""
+        numbers = versions(self._folder(case_id, tag))
+        return [{"version": n, **self._record(self.file(case_id, tag, n))} for n in numbers]
+
+    def file(self, case_id: str, tag: Tag, version: int | None = None) -> Path:
+        """The file of a version, by default the newest."""
+        folder = self._folder(case_id, tag)
+        numbers = versions(folder)
+        if not numbers or version not in (None, *numbers):
+            wanted = f"version {version} of its" if numbers else "saved"
+            raise NotFoundError(f"{case_id} has no {wanted} {tag}.")
+        return version_folder(folder, version or numbers[-1]) / tag.file_name
+
+    def marks(self, case: Case) -> Marks:
+        """The newest saved ellipses and strokes."""
+        ellipses, strokes = self._newest(case, Tag.ELLIPSES), self._newest(case, Tag.SCRIBBLES)
+        image = read_image(strokes) if strokes else None
+        return Marks(
+            tuple(read_ellipses(ellipses)) if ellipses else (),
+            Scribbles.from_map(image.volumes[..., 0], image.grid) if image else Scribbles(),
+        )
+
+    def label(self, case: Case, files: CaseFiles | None = None) -> Label | None:
+        """The newest final label, or else the one that `files` has beside the scans."""
+        if path := self._newest(case, Tag.FINAL):
+            names = self._record(path)["label_names"]
+            return read_label(path, [Segment(name, value) for name, value in names.items()])
+        if files and files.labels:
+            check_on_case(label := read_supplied_label(files), case)
+            return label.on(case.grid)
+        return None
+
+    def draft(self, case_id: str, user: str) -> Marks:
+        """The marks that a user last segmented with and has not saved."""
+        path = self._draft_path(case_id, user)
+        if not path.exists():
+            return Marks()
+        with np.load(path) as held:
+            ellipses = tuple(Ellipse(rows[0], rows[1:]) for rows in held["ellipses"])
+            return Marks(ellipses, Scribbles(held["points"], held["regions"], held["markers"]))
+
+    def save_draft(self, case_id: str, user: str, marks: Marks) -> None:
+        rows = np.array([[ellipse.center, *ellipse.semi_axes] for ellipse in marks.ellipses])
+        stream, strokes = io.BytesIO(), marks.scribbles
+        np.savez(
+            stream,
+            ellipses=rows,
+            points=strokes.points,
+            regions=strokes.regions,
+            markers=strokes.markers,
+        )
+        write_file(self._draft_path(case_id, user), stream.getvalue())
+
+    def _add(
+        self, case: Case, tag: Tag, content: bytes, user: str, names: dict[str, int] | None = None
+    ) -> int:
+        record = {
+            "saved": datetime.now(UTC).isoformat(timespec="seconds"),
+            "user": user,
+            "label_names": names,
+            "head": case.head_measures(),
+        }
+        files = {tag.file_name: content, "record.json": json.dumps(record, indent=1).encode()}
+        return add_version(self._folder(case.id, tag), files)
+
+    def _newest(self, case: Case, tag: Tag) -> Path | None:
+        if tag not in self.tags(case.id):
+            return None
+        path = self.file(case.id, tag)
+        if not np.allclose(self._record(path)["head"], case.head_measures(), rtol=0, atol=2):
+            raise ConflictError(
+                f"The saved {tag} of {case.id} belong to a head of another size or position. "
+                "Was this workspace used with other scans? Save them again for these."
+            )
+        return path
+
+    def _record(self, file: Path) -> dict[str, Any]:
+        return dict(json.loads(file.with_name("record.json").read_bytes()))
+
+    def _folder(self, case_id: str, tag: Tag) -> Path:
+        return self.path / "cases" / _checked(case_id) / tag
+
+    def _draft_path(self, case_id: str, user: str) -> Path:
+        name = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
+        return self.path / "drafts" / _checked(case_id) / f"{name}.npz"
+
+
+def _checked(case_id: str) -> str:
+    if Path(case_id).name != case_id or case_id in ("", ".."):
+        raise InputError(f"{case_id!r} is not a case id.")
+    return case_id

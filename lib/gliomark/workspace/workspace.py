@@ -1,0 +1,71 @@
+"""The folder that holds everything gliomark writes."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from filelock import FileLock
+
+from gliomark.atomic import write_file
+from gliomark.cases.studies import WORKSPACE_MARKER
+from gliomark.errors import InputError
+from gliomark.workspace.annotations import Annotations
+from gliomark.workspace.models import Models
+
+FORMAT = 1
+VALIDATION_EVERY = 5
+
+
+class Workspace(Annotations):
+    """Opens a workspace, and creates it if the folder is missing or empty."""
+
+    def __init__(self, path: str | PathLike[str] = "gliomark-workspace") -> None:
+        super().__init__(Path(path).absolute())
+        marker = self.path / WORKSPACE_MARKER
+        if not marker.exists():
+            if self.path.is_file() or any(self.path.glob("[!.]*")):
+                raise InputError(f"{path} is not a workspace, and not an empty folder either.")
+            write_file(marker, json.dumps({"format": FORMAT}).encode())
+        if (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
+            raise InputError(
+                f"The workspace {path} has format {found}, and this gliomark reads up to "
+                f"{FORMAT}. Upgrade gliomark."
+            )
+        self.models = Models(self.path / "models")
+
+    def roles(self, patients: Iterable[str]) -> dict[str, str]:
+        """Each patient's role, `train` or `validation`. Given once, it never changes."""
+        path = self.path / "roles.json"
+        with FileLock(self.path / ".roles.lock"):
+            roles: dict[str, str] = json.loads(path.read_bytes()) if path.exists() else {}
+            # Hashing spreads the validation patients over sites and dates, which ids follow.
+            new = sorted(
+                set(patients) - roles.keys(), key=lambda p: hashlib.sha256(p.encode()).digest()
+            )
+            for patient in new:
+                roles[patient] = "train" if (len(roles) + 1) % VALIDATION_EVERY else "validation"
+            if new:
+                write_file(path, json.dumps(roles, indent=1).encode())
+        return roles
+
+
+def open_workspace(workspace: Workspace | str | PathLike[str], studies: Path) -> Workspace:
+    """Open the workspace that goes with a studies folder, which must stay untouched."""
+    path = workspace.path if isinstance(workspace, Workspace) else Path(workspace)
+    if path.resolve().is_relative_to(studies.resolve()):
+        raise InputError(
+            f"The workspace {path} lies inside the studies folder, which is never written to. "
+            "Choose another with --workspace."
+        )
+    return workspace if isinstance(workspace, Workspace) else Workspace(path)
+
+
+def existing_workspace(workspace: Workspace | str | PathLike[str]) -> Workspace:
+    """Open a workspace to read from, so that a mistyped name does not make an empty one."""
+    if isinstance(workspace, Workspace):
+        return workspace
+    if not (Path(workspace) / WORKSPACE_MARKER).exists():
+        raise InputError(f"{workspace} is not a workspace.")
+    return Workspace(workspace)
