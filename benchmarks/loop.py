@@ -69,7 +69,8 @@ def _automatic(server: Server, split: dict[str, list[str]], minutes: float) -> N
         results.append(_measure(server.infer("auto", case), case))
     _row(f"No marks, after {minutes:g} minutes on ellipses", f"{len(results)} test", results)
     print(
-        f"\nTraining took {seconds:.0f} s for {status['result']['steps']} steps. {status['details'][-1]}"
+        f"\nTraining took {seconds:.0f} s, in steps: {status['result']['steps']}.",
+        status["details"][-1],
     )
 
 

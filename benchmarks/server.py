@@ -37,6 +37,9 @@ class Server:
     def train(self, model: str = "auto", **options: Any) -> dict[str, Any]:
         """Train to the end, and return the last status."""
         self.http.post(f"/train/{model}", json=options).raise_for_status()
+        return self.wait_for_training()
+
+    def wait_for_training(self) -> dict[str, Any]:
         while (status := self.http.get("/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
             time.sleep(0.3)
         return dict(status)

@@ -43,7 +43,7 @@ def _parse(description: dict[str, Any]) -> Dataset:
     # nnU-Net may list nested regions. A value then goes by the smallest region that holds it,
     # and what whole tumour has beyond a core is edema.
     nested = any(len(held) > 1 for held in values.values())
-    named = {}
+    named: dict[int, str] = {}
     for name, held in sorted(values.items(), key=lambda item: -len(item[1])):
         named |= dict.fromkeys(held - {0}, "edema" if nested and "whole" in name.lower() else name)
     return Dataset(channels, tuple(Segment(name, value) for value, name in named.items()))

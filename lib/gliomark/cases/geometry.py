@@ -53,7 +53,7 @@ class Grid:
         return np.asarray(apply_affine(np.linalg.inv(self.affine), points))
 
     def nearest(self, points: ArrayLike) -> tuple[Array, Array]:
-        """The indices (M, 3) of the points (N, 3) that lie on the grid, and which (N,) those are."""
+        """Indices (M, 3) of the points (N, 3) that lie on the grid, and which (N,) those are."""
         indices = _round(self.to_voxel(points))
         inside = np.all((indices >= 0) & (indices < self.shape), axis=-1)
         return indices[inside], inside
@@ -111,8 +111,10 @@ def resample(array: Array, source: Grid, target: Grid, *, linear: bool = False) 
     matrix, offset = mapping[:3, :3], mapping[:3, 3]
     coupled = np.abs(matrix) * target.shape > 10 * _TOLERANCE
     if coupled.sum() != 3:
-        return ndimage.affine_transform(
-            array, matrix, offset, target.shape, order=int(linear), mode="grid-constant"
+        return np.asarray(
+            ndimage.affine_transform(
+                array, matrix, offset, target.shape, order=int(linear), mode="grid-constant"
+            )
         )
 
     # Parallel axes, as nearly always: one pass along each is far faster than the general case.
@@ -150,4 +152,4 @@ def _sample_axis(array: Array, axis: int, at: Array, *, linear: bool) -> Array:
 
 def _round(indices: Array) -> Array:
     """Halves go up, whichever way the header's rounding pushed them."""
-    return np.floor(np.clip(indices, -1e9, 1e9) + 0.5 + _TOLERANCE).astype(np.int64)
+    return np.asarray(np.floor(indices.clip(-1e9, 1e9) + 0.5 + _TOLERANCE), np.int64)

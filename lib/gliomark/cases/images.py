@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import nibabel as nib
 import nrrd
@@ -66,9 +66,9 @@ def read_image(path: Path) -> Image:
 def decode_image(content: bytes, name: str) -> Image:
     """Decode a file's bytes. `name` is only for messages."""
     try:
-        stream: IO[bytes] = io.BytesIO(content)
+        stream: io.BufferedIOBase = io.BytesIO(content)
         if content.startswith(b"\x1f\x8b"):
-            stream = igzip.open(stream)  # type: ignore[no-untyped-call]
+            stream = igzip.open(stream)
         return _decode_nrrd(stream) if content.startswith(b"NRRD") else _decode_nifti(stream)
     except InputError as error:
         raise type(error)(f"{name} cannot be used: {error}.") from error
@@ -105,7 +105,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise LimitError(f"it is {size}, and the limit is {MAX_VOXELS:,} voxels")
 
 
-def _decode_nifti(stream: IO[bytes]) -> Image:
+def _decode_nifti(stream: io.BufferedIOBase) -> Image:
     version_2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     stream.seek(0)
     image = (nib.Nifti2Image if version_2 else nib.Nifti1Image).from_stream(stream)
@@ -120,7 +120,7 @@ def _decode_nifti(stream: IO[bytes]) -> Image:
     return Image(volumes, Grid(image.shape[:3], header.get_qform() if use_qform else image.affine))
 
 
-def _decode_nrrd(stream: IO[bytes]) -> Image:
+def _decode_nrrd(stream: io.BufferedIOBase) -> Image:
     # pynrrd drops the non-ASCII letters of header lines unless it is given text.
     header = nrrd.read_header(
         line.decode("utf-8", "replace") for line in iter(stream.readline, b"")
@@ -139,7 +139,7 @@ def _decode_nrrd(stream: IO[bytes]) -> Image:
     if header["encoding"] == "raw":
         # pynrrd reads raw voxels only from a real file, and uploads are in memory.
         header["encoding"], stream = "gzip", io.BytesIO(_compress(stream.read()))
-    array = np.moveaxis(nrrd.read_data(header, stream), spatial, (0, 1, 2))
+    array = np.moveaxis(nrrd.read_data(header, stream), spatial.tolist(), (0, 1, 2))
     segments = [
         Segment(
             header[key],

@@ -1,6 +1,7 @@
 """The commands and their arguments."""
 
 import logging
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -14,6 +15,10 @@ DEFAULT_WORKSPACE = Path("gliomark-workspace")
 
 def main() -> None:
     arguments = vars(build_parser().parse_args())
+    # Both must be set before the libraries load. Huge pages spare torch most of its page faults,
+    # and NumPy's idle BLAS threads would spin on the cores that torch needs.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gliomark").setLevel(logging.INFO)
     try:

@@ -45,7 +45,7 @@ def phantom(seed: int) -> tuple[dict[Sequence, Array], Label]:
         bent = np.hypot((x - side * (7 + y**2 / 90)) / 5, (z - 6 + y**2 / 120) / 8)
         codes[np.hypot(bent, y / 34) < 1] = _FLUID
 
-    center = rng.uniform((24, -32, -8), (32, 32, 16)) * (rng.choice([-1, 1]), 1, 1)
+    center = rng.uniform((24, -32, -8), (32, 32, 16)) * np.array([rng.choice([-1, 1]), 1, 1])
     radii = rng.uniform(15, 24) * rng.uniform(0.85, 1.2, 3)
     lesion = blob(center, radii) + 0.1 * _texture(rng, 10)
     core = blob(center + rng.normal(0, 2, 3), 0.6 * radii) + 0.09 * _texture(rng, 6)

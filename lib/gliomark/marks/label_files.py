@@ -127,7 +127,7 @@ def _split(
             continue
         if is_stroke not in maps:
             maps[is_stroke] = np.zeros(image.grid.shape, np.uint8, order="F")
-        part = image.volumes[*boxes[layer], layer]
+        part = image.volumes[boxes[layer]][..., layer]
         maps[is_stroke][boxes[layer]][
             (part.round() if part.dtype.kind == "f" else part) == value
         ] = region

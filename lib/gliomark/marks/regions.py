@@ -29,7 +29,8 @@ TISSUES = (Region.NECROTIC_CORE, Region.EDEMA, Region.ENHANCING_TUMOR)
 
 # Matched against a name reduced to its letters, with American spelling.
 _SPELLINGS = {
-    Region.NECROTIC_CORE: r"(necrotic|necrosis)?(and|or)?(nonenhancing)?(tumor)?(core)?|ncr|ncrnet|netc",
+    Region.NECROTIC_CORE: r"(necrotic|necrosis)?(and|or)?(nonenhancing)?(tumor)?(core)?"
+    r"|ncr|ncrnet|netc",
     Region.EDEMA: r"(peritumoral)?edema|ed|snfh",
     Region.ENHANCING_TUMOR: r"(gd)?enhancing(tumor)?|et",
     Region.BACKGROUND: r"background",

@@ -1,5 +1,7 @@
 """Marks computed from a label, as a person might have drawn them."""
 
+from typing import Any
+
 import cc3d
 import numpy as np
 from scipy import ndimage
@@ -41,7 +43,7 @@ def simulate_scribbles(label: Label, head: Array, rng: np.random.Generator) -> S
     lesion = main_lesion(label)
     strokes = np.zeros_like(label.codes)
     for axis in _VIEWS:
-        plane = (*[slice(None)] * axis, widest_slice(lesion, axis))
+        plane: Any = (*[slice(None)] * axis, widest_slice(lesion, axis))
         codes, drawn = label.codes[plane], strokes[plane]
         for region in np.unique(codes[lesion[plane]]):
             depth = ndimage.distance_transform_edt((codes == region) & lesion[plane])

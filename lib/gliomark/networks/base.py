@@ -27,7 +27,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(iter(self.state_dict().values())).device
+        return next(self.parameters()).device
 
     @property
     def sequences(self) -> list[Sequence]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from monai.networks.nets.dynunet import DynUNet
 from torch import Tensor, nn
 
@@ -9,7 +10,11 @@ from gliomark.networks.base import Network
 
 
 class UNet(Network):
-    """A stride-2 stem and head keep every 3³ convolution off the 1 mm grid, which is 8× as large."""
+    """Every 3³ convolution stays off the 1 mm grid, which is eight times as large.
+
+    `forward` gives logits (B, 4, 2, 2, 2, X/2, Y/2, Z/2): for each class, the eight 1 mm voxels
+    within each 2 mm voxel.
+    """
 
     def __init__(self, widths: Sequence[int] = (16, 32, 64, 96)) -> None:
         super().__init__(widths=list(widths))
@@ -27,8 +32,13 @@ class UNet(Network):
             norm_name="batch",
             act_name=("relu", {"inplace": True}),
         )
-        self.head = nn.ConvTranspose3d(widths[0], 4, 2, stride=2)
+        self.head = nn.Conv3d(widths[0], 4 * 8, 1)
+        with torch.no_grad():  # The eight voxels start out agreeing.
+            for tensor in self.head.parameters():
+                tensor.copy_(tensor[::8].repeat_interleave(8, dim=0))
 
     def forward(self, image: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.trunk(self.stem(image)))
-        return logits
+        return torch.unflatten(self.head(self.trunk(self.stem(image))), 1, (4, 2, 2, 2))
+
+    def volume_logits(self, image: Tensor) -> Tensor:
+        return super().volume_logits(image).permute(0, 4, 1, 5, 2, 6, 3).reshape(image.shape)

@@ -24,7 +24,7 @@ def predict(case: Case, model: Model) -> Array:
 
 def find_tumour(case: Case, probabilities: Array) -> Array:
     """The confident lesions, as a mask."""
-    tumour = (probabilities[0] < 0.5) & case.head
+    tumour: Array = (probabilities[0] < 0.5) & case.head
     box = bounding_box(tumour)
     if tumour.any():
         parts = cc3d.connected_components(tumour[box], connectivity=6)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Box, Grid, resample
+from gliomark.cases.sequences import Sequence
 from gliomark.segmentation.appearance import Appearance, Perceptron
 from gliomark.segmentation.lesions import Lesion
 from gliomark.segmentation.masks import (
@@ -26,6 +27,8 @@ from gliomark.segmentation.masks import (
 _SAMPLES, _ROUNDS = 600, 2
 # In log-odds. Capping the verdict on looks lets the prior always win, far enough from the marks.
 _SUREST, _FAR = 3.5, -1.5
+# FLAIR above normal brain, in robust standard deviations.
+_BRIGHT = 1.7
 
 type Samples = list[tuple[Tensor, float]]
 """Groups of features (N, F), each with the weight of the group as a whole."""
@@ -52,11 +55,17 @@ class Extent:
 
         inside = lesion.inside()
         self._seeds = mask_of(self._lattice.nearest(inside)[0], self._head.shape)
+        bright = (
+            self._bright_surroundings()
+            if solid and lesion.open_ended
+            else np.zeros_like(self._head)
+        )
+        self._prior[bright] += 1.5
         anywhere = case.working.to_world(
             self._rng.integers(case.head.shape, size=(3 * _SAMPLES, 3))
         )
         far = self._sample(anywhere[lesion.prior(anywhere) < _FAR])
-        tumour = [(self._sample(inside), 1.0)]
+        tumour = [(self._sample(inside), 1.0), (self._sample_lattice(bright), 1.0)]
         marked = [(self._sample(lesion.outside()), 1.0), (self._sample(healthy), 1.0)]
 
         self._fit(tumour, [*marked, (far, 0.3)], steps=50)
@@ -76,6 +85,12 @@ class Extent:
         """The log-odds (N,) that voxels are tumour, from their looks alone."""
         scores = self._perceptron.scores(features)
         return np.asarray((scores[1] - scores[0]).clip(-_SUREST, _SUREST))
+
+    def _bright_surroundings(self) -> Array:
+        """What is clearly bright on FLAIR and joined to the marks, where they allow tumour."""
+        flair = self._case.image[self.box][::2, ::2, ::2, Sequence.FLAIR.channel]
+        bright = (smooth(flair.astype(np.float32), 0.6) > _BRIGHT) & (self._prior > _FAR)
+        return dilate(parts_touching(erode(bright), dilate(self._seeds, 3)), within=bright)
 
     def _sample(self, points: Array) -> Tensor:
         return self._look.features(choose(self._case.voxels_at(points), _SAMPLES, self._rng))

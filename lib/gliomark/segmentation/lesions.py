@@ -1,7 +1,7 @@
 """Sort marks into lesions, each with sample points and a prior on where it can reach."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -18,6 +18,9 @@ _SURE, _REACH = 0.8, 1.6
 
 class Lesion(Protocol):
     """What the marks say about one lesion. All points are (N, 3), in the world."""
+
+    open_ended: ClassVar[bool]
+    """Whether the marks leave its size open."""
 
     def inside(self) -> Array:
         """Points that are very likely tumour."""
@@ -36,6 +39,7 @@ class Lesion(Protocol):
 class Circled:
     """A lesion marked with ellipses, and any tumour strokes that lie within them."""
 
+    open_ended: ClassVar[bool] = False
     ellipses: list[Ellipse]
     strokes: Array
 
@@ -89,6 +93,7 @@ class Circled:
 class Scribbled:
     """Tumour marked with strokes or clicks alone."""
 
+    open_ended: ClassVar[bool] = True
     strokes: Array
     background: Array
 

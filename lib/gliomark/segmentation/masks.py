@@ -25,7 +25,7 @@ def erode(mask: Array, steps: int = 1) -> Array:
 
 
 def smooth(scores: Array, sigma: float) -> Array:
-    return ndimage.gaussian_filter(scores, sigma, truncate=2)
+    return np.asarray(ndimage.gaussian_filter(scores, sigma, truncate=2))
 
 
 def parts_touching(mask: Array, seeds: Array) -> Array:

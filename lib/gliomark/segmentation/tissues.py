@@ -36,7 +36,12 @@ def divide_tissues(case: Case, look: Appearance, tumour: Array, strokes: Scribbl
     box = bounding_box(tumour, margin=1)
     mask = tumour[box]
     if len(marked) == 1:
-        marked = _typical_points(case, box, mask) | marked
+        for region, typical in _typical_points(case, box, mask).items():
+            # Marked points are repeated, so that they are not lost among the typical ones.
+            own = marked.get(region, typical[:0])
+            marked[region] = np.concatenate(
+                [typical, own.repeat(len(typical) // max(len(own), 1) + 1, axis=0)]
+            )
     regions, points = np.array(list(marked)), list(marked.values())
     rng = np.random.default_rng(0)
     samples = [choose(case.working.nearest(held)[0], 600, rng) for held in points]
@@ -69,7 +74,7 @@ def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:
     One click on enhancing tumour must not make the whole lesion enhancing.
     """
     t1ce, t1 = (
-        case.image[*box, s.channel].astype(np.float32) for s in (Sequence.T1CE, Sequence.T1)
+        case.image[box][..., s.channel].astype(np.float32) for s in (Sequence.T1CE, Sequence.T1)
     )
     uptake = smooth(t1ce - t1.clip(0), 1)
     bright = tumour & (uptake > _ENHANCING)

@@ -1,7 +1,7 @@
 """The cases that the server offers: listed from the studies folder, and cached once opened."""
 
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.errors import InputError, NotFoundError
 
-OPEN_CASES = 8
+OPEN_CASES = 6
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,11 @@ class View:
 class Catalogue:
     def __init__(self, studies: Path) -> None:
         self.studies = studies
-        self._lock = threading.Lock()
-        self._read = lru_cache(OPEN_CASES)(lambda name, _: read_case(self._cases[name]))
+        # One reader, because reading is where memory peaks.
+        reader = ThreadPoolExecutor(1)
+        self._read = lru_cache(OPEN_CASES)(
+            lambda name, _: reader.submit(read_case, self._cases[name]).result()
+        )
         self.refresh()
 
     def refresh(self) -> None:
@@ -77,7 +80,5 @@ class Catalogue:
 
     def open(self, view: View) -> tuple[Case, Grid]:
         """The case, and the grid of the volume that the client has."""
-        # One reader at a time: reading is where memory peaks.
-        with self._lock:
-            case = self._read(view.files.id, view.files.fingerprint())
+        case = self._read(view.files.id, view.files.fingerprint())
         return case, case.grids[view.sequence]

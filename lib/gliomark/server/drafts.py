@@ -33,7 +33,7 @@ def update_draft(workspace: Workspace, case: Case, user: str, marks: Marks, *, w
 def save_with_drafts(
     workspace: Workspace, case: Case, user: str, marks: Marks, label: Label | None
 ) -> dict[str, int]:
-    """Save marks, or a label with the draft marks that led to it. What is saved leaves the draft."""
+    """Save marks, or a label with the draft that led to it. What is saved leaves the draft."""
     saved = {}
     with _lock:
         draft = workspace.draft(case.id, user)

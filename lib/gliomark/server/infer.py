@@ -1,6 +1,6 @@
 """The inference tasks: a request's files and parameters in, a label out."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,8 +27,8 @@ type Reply = tuple[Label | None, dict[str, Any]]
 
 TISSUE_NAMES = {tissue.key: tissue.value for tissue in TISSUES}
 WHOLE_TUMOR_NAMES = {Region.WHOLE_TUMOR.key: 1}
-# More at once would only share the same cores, and multiply the memory.
-_running = threading.Semaphore(2)
+# More at once would only share the same cores. Each thread also keeps a heap of its own.
+_workers = ThreadPoolExecutor(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +66,16 @@ class Task(InferTask):  # type: ignore[misc]
         }
 
     def __call__(self, request: dict[str, Any]) -> Reply:
-        params: InferParams = request["params"]
-        view = self._store.catalogue.view(request["image"])
-        with _running:
-            model = (
-                None
-                if params.network == "none"
-                else self._store.workspace.models.served(self._model)
-            )
-            return self.run(
-                Inference(*self._store.catalogue.open(view), params, request.get("label"), model)
-            )
+        return _workers.submit(
+            self._infer, request["image"], request["params"], request.get("label")
+        ).result()
+
+    def _infer(self, image: str, params: InferParams, upload: Upload | None) -> Reply:
+        case, grid = self._store.catalogue.open(self._store.catalogue.view(image))
+        model = (
+            None if params.network == "none" else self._store.workspace.models.served(self._model)
+        )
+        return self.run(Inference(case, grid, params, upload, model))
 
     def run(self, job: Inference) -> Reply:
         """Segment with no marks."""

@@ -63,7 +63,7 @@ class InferParams(Params):
         return clicks
 
     def box(self, grid: Grid) -> Box:
-        """The stock plugin's box, whose indices are neither sorted nor clipped, or the whole grid."""
+        """The stock plugin's box, which comes neither sorted nor clipped, or the whole grid."""
         if not self.roi:
             return (slice(None),) * 3
         corners = as_coordinates(self.roi, (6,), "roi").reshape(3, 2).T

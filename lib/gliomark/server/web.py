@@ -21,7 +21,12 @@ from gliomark.validation import describe
 
 logger = logging.getLogger(__name__)
 
-_STATUS = {NotFoundError: 404, ConflictError: 409, LimitError: 413, RefusedError: 403}
+_STATUS: dict[type, int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    LimitError: 413,
+    RefusedError: 403,
+}
 
 
 def create_web_app(app: GliomarkApp) -> FastAPI:

@@ -9,7 +9,7 @@ from gliomark.networks.model import Model
 from gliomark.networks.unet import UNet
 from gliomark.training.engine import Stage
 from gliomark.training.examples import Example
-from gliomark.training.losses import cross_entropy_and_dice
+from gliomark.training.losses import on_random_lattices
 from gliomark.training.options import Options
 from gliomark.training.patches import Volume, sample_patches
 from gliomark.training.recipe import Cohort, Recipe
@@ -29,7 +29,7 @@ class AutoRecipe(Recipe[Options]):
         yield Stage(
             "patches",
             lambda: sample_patches(pool.draw(count), size, self._cohort.rng),
-            cross_entropy_and_dice,
+            on_random_lattices,
             torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True),
             lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
         )

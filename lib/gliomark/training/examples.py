@@ -46,7 +46,7 @@ class Example:
         return target
 
     def _grow_into(self, target: Array) -> None:
-        """Extend the marks into 3D. The border, and whatever else looks like tumour, stay unknown."""
+        """Extend the marks into 3D. The border, and all else that looks alike, stay unknown."""
         case, growth = self.case, grow(self.case, self.marks)
         sure = erode(growth.tumour)
         target[~dilate(growth.tumour) & ~growth.lookalikes.mask(separate_only=False)] = (

@@ -77,10 +77,14 @@ def vary_intensities(image: Tensor, present: Tensor, rng: np.random.Generator) -
     """Another scanner's view of an image (X, Y, Z, 4): contrast, bias field, lost sequences."""
     kept = present & torch.from_numpy(rng.random(4) > (0.05, 0.08, 0.15, 0.15)).to(present.device)
     kept = kept if kept.any() else present
+    x, y, z = (
+        interpolate(image.new_tensor(knots), length, mode="linear", align_corners=True)[0].T
+        for knots, length in zip(rng.normal(0, 0.15, (3, 1, 4, 3)), image.shape, strict=False)
+    )
     gain = image.new_tensor(np.exp(rng.normal(0, 0.2, 4)))
-    varied = image * gain
-    for axis, length in enumerate(image.shape[:3]):
-        knots = image.new_tensor(rng.normal(0, 0.15, (1, 4, 3)))
-        drift = interpolate(knots, length, mode="linear", align_corners=True)[0].T
-        varied += drift.reshape(length, *[1] * (2 - axis), 4)
-    return torch.where(image > AIR, varied.clamp_(min=AIR), image).mul_(kept)
+    # Rows of Z×4 values, because broadcasting over a last axis of four is slow.
+    rows, depth = image.flatten(2), len(z)
+    varied = torch.addcmul(y.repeat(1, depth) + z.ravel(), rows, gain.repeat(depth))
+    varied.add_(x.repeat(1, depth)[:, None]).sub_(AIR).clamp_(min=0)
+    in_head = (rows - AIR).sign_()
+    return varied.mul_(in_head).add_(AIR).mul_(kept.repeat(depth)).view(image.shape)

@@ -23,7 +23,7 @@ class Pool[T]:
         rng: np.random.Generator,
         need: str,
     ) -> None:
-        self._waiting = deque(ids[index] for index in rng.permutation(len(ids)))
+        self._waiting = deque(ids[index] for index in rng.permutation(len(ids)).tolist())
         self._held: deque[tuple[str, T]] = deque()
         self._prepare, self._rng = prepare, rng
         self._started, self._reading = time.monotonic(), 0.0

@@ -29,5 +29,6 @@ def describe_outcome(record: dict[str, Any]) -> list[str]:
     served = "is now served" if record["promoted"] else "is kept but not served"
     return [
         *(f"Left out {name}: {why}" for name, why in record["skipped_cases"].items()),
-        f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. {record['reason']}",
+        f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. "
+        + record["reason"],
     ]

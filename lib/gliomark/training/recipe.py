@@ -30,7 +30,7 @@ class Cohort:
     def pool[T](
         self, prepare: Callable[[Example], T | None], need: str, ids: list[str] | None = None
     ) -> Pool[T]:
-        """Cases prepared for a sampler. `need` says what a case must have, for the error if none has."""
+        """Cases prepared for a sampler. `need` says what a case must have to be of use."""
 
         def read(name: str) -> T | None:
             try:

@@ -1,0 +1,69 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import gliomark
+from benchmarks import data
+from gliomark.demo.cohort import write_demo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+CASE = "BraTS2021_00000"
+
+
+@dataclass
+class Real:
+    """One real case, with its reference label and simulated marks."""
+
+    id: str
+    case: gliomark.Case
+    truth: gliomark.Label
+    ellipses: list[gliomark.Ellipse]
+    scribbles: gliomark.Scribbles
+    folder: Path
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (data.DATA / "split.json").exists():
+        pytest.skip(f"left out: needs the real cases, in GLIOMARK_DATA or {data.DATA}")
+    return data.DATA
+
+
+@pytest.fixture(scope="session")
+def real(real_data):
+    folder = real_data / "brats" / CASE
+    return Real(
+        CASE,
+        gliomark.load_case(folder),
+        gliomark.load_label(data.reference(CASE)),
+        gliomark.load_ellipses(data.ellipses(CASE)),
+        gliomark.load_scribbles(data.scribbles(CASE)),
+        folder,
+    )
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    write_demo(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantom(demo):
+    return gliomark.load_case(demo / "studies" / "demo-1")
+
+
+def pytest_sessionfinish(session):
+    """In CI, a test may be skipped only for want of a GPU."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    skipped = [
+        report for report in reporter.stats.get("skipped", []) if "gpu" not in report.keywords
+    ]
+    if skipped and os.environ.get("CI"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
