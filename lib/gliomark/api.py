@@ -67,17 +67,21 @@ def train(
     workspace: Workspace | FilePath,
     model: str = "auto",
     *,
+    transfer_from: Workspace | FilePath | None = None,
     on_progress: Callable[[Progress], None] = lambda _: None,
     **options: Any,
 ) -> dict[str, Any]:
     """Train on the workspace's marks and labels, and return the new model's record.
 
     The options are `minutes`, `start`, `promote` and `seed`, and those of the model.
+    `transfer_from` is another workspace, whose served model gives the first weights.
     """
+    source = existing_workspace(transfer_from) if transfer_from else None
+    options = {"start": "transfer", **options} if source else options
     began, checked = time.time(), validated(trainable(model).options, options)
     cases = find_cases(Path(studies))
     return run_training(
-        cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began
+        cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began, source
     )
 
 

@@ -40,6 +40,11 @@ class Case:
         return list(self.grids)
 
     @property
+    def present(self) -> Array:
+        """(4,) bool: which channels of `image` hold a sequence."""
+        return np.array([sequence in self.grids for sequence in Sequence])
+
+    @property
     def grid(self) -> Grid:
         """The grid of results: FLAIR's, or else that of the first sequence present."""
         return self.grids[self.sequences[0]]

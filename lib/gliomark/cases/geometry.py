@@ -71,6 +71,11 @@ class Grid:
         selection = from_matvec(np.diag([r.step for r in ranges]), [r.start for r in ranges])
         return type(self)(tuple(map(len, ranges)), self.affine @ selection)
 
+    def pooled(self, step: int) -> Self:
+        """The grid of blocks of `step`³ voxels. The last blocks may be partial."""
+        blocks = from_matvec(np.eye(3) * step, np.full(3, (step - 1) / 2))
+        return type(self)(tuple(-(-size // step) for size in self.shape), self.affine @ blocks)
+
     def canonical(self) -> Self:
         """The same voxels, with axes swapped and flipped to run right, anterior and superior."""
         orientation = io_orientation(self.affine)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gliomark import __version__
 from gliomark.errors import InputError
-lazy from gliomark.cli import evaluate, segment, serve, train
+lazy from gliomark.cli import evaluate, filters, segment, serve, train
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
 
@@ -56,6 +56,12 @@ def build_parser() -> ArgumentParser:
     )
     command.add_argument("--host", default="127.0.0.1", help="a loopback address (%(default)s)")
     command.add_argument("--port", type=int, default=8000, help="0 picks a free one (%(default)s)")
+    command.add_argument(
+        "--transfer-from",
+        type=Path,
+        metavar="DIR",
+        help="the workspace that start=transfer takes weights from",
+    )
     command.set_defaults(command=lambda: serve.run)
 
     command = commands.add_parser("segment", help="segment one case, or every case in a folder")
@@ -87,7 +93,9 @@ def build_parser() -> ArgumentParser:
     command = commands.add_parser("train", help="train on the saved marks and labels")
     command.add_argument("--studies", type=Path, required=True, metavar="DIR")
     command.add_argument("--workspace", type=Path, default=DEFAULT_WORKSPACE, metavar="DIR")
-    command.add_argument("--model", default="auto", metavar="NAME", help="(%(default)s)")
+    command.add_argument(
+        "--model", default="auto", metavar="NAME", help="auto, multistream or sunet"
+    )
     command.add_argument("--minutes", type=float, metavar="N", help="the time budget (5)")
     command.add_argument(
         "--start", choices=("current", "starter", "scratch"), help="the first weights (current)"
@@ -96,7 +104,51 @@ def build_parser() -> ArgumentParser:
         "--promote", choices=("if_better", "always"), help="when to serve it (if_better)"
     )
     command.add_argument("--seed", type=int, metavar="N")
+    command.add_argument("--preset", choices=("default", "paper"), help="for multistream and sunet")
+    command.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="another of the model's options, such as regime=flim; may be repeated",
+    )
+    command.add_argument(
+        "--transfer-from", type=Path, metavar="DIR", help="start from another workspace's model"
+    )
     command.set_defaults(command=lambda: train.run)
+
+    command = commands.add_parser("filters", help="see and select the sU-Net's candidate filters")
+    command.add_argument("--studies", type=Path, required=True, metavar="DIR")
+    command.add_argument("--workspace", type=Path, default=DEFAULT_WORKSPACE, metavar="DIR")
+    command.add_argument(
+        "--estimate", action="store_true", help="make new candidates from the scribbles"
+    )
+    command.add_argument(
+        "--runs", nargs="+", metavar="N1,N2", help="the same, with these cluster counts"
+    )
+    command.add_argument("--preset", choices=("default", "paper"), help="the same, for this preset")
+    command.add_argument(
+        "--select", nargs="+", default=[], metavar="ID", help="use these, such as flair-1-17"
+    )
+    command.add_argument(
+        "--automatic",
+        nargs="+",
+        default=[],
+        metavar="LAYER",
+        help="undo a selection, such as flair-1",
+    )
+    command.add_argument(
+        "--layer", type=int, choices=(1, 2, 3), default=1, help="the layer to list and show"
+    )
+    command.add_argument("--case", metavar="ID", help="the case to show (the first scribbled one)")
+    command.add_argument(
+        "--activation", metavar="ID", help="write this filter alone, as a volume or PNG"
+    )
+    command.add_argument("-o", "--output", type=Path, help="the file to write (filters.png)")
+    command.add_argument(
+        "--json", dest="as_json", action="store_true", help="list every candidate as JSON"
+    )
+    command.set_defaults(command=lambda: filters.run)
 
     command = commands.add_parser("evaluate", help="score results against reference labels")
     command.add_argument("results", type=Path, help="a label, or a folder of them")
@@ -105,6 +157,11 @@ def build_parser() -> ArgumentParser:
     )
     command.add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON, not a table"
+    )
+    command.add_argument(
+        "--nine-slices",
+        action="store_true",
+        help="take the whole-tumour measures on nine slices a case",
     )
     command.set_defaults(command=lambda: evaluate.run)
     return parser

@@ -12,12 +12,21 @@ lazy from gliomark.server.serve import serve
 logger = logging.getLogger(__name__)
 
 
-def run(studies: str, workspace: Path, host: str, port: int, *, browser: bool = False) -> None:
+def run(
+    studies: str,
+    workspace: Path,
+    host: str,
+    port: int,
+    transfer_from: Path | None = None,
+    *,
+    browser: bool = False,
+) -> None:
     if not find_spec("monailabel"):
         raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
     if not 0 <= port < 2**16:
         raise InputError(f"{port} is not a port number.")
-    serve(studies, workspace, host, port, browser=browser)
+    conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
+    serve(studies, conf, host, port, browser=browser)
 
 
 def demo(port: int, *, browser: bool) -> None:

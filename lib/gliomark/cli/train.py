@@ -8,8 +8,18 @@ from gliomark.api import train
 from gliomark.training.progress import Progress, describe_outcome
 
 
-def run(studies: Path, workspace: Path, model: str, **given: object) -> None:
-    options = {key: value for key, value in given.items() if value is not None}
+def run(
+    studies: Path,
+    workspace: Path,
+    model: str,
+    transfer_from: Path | None,
+    option: list[str],
+    **given: object,
+) -> None:
+    options: dict[str, object] = {
+        key: value for key, _, value in (o.partition("=") for o in option)
+    }
+    options |= {key: value for key, value in given.items() if value is not None}
     with tqdm(
         total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}", mininterval=0.5
     ) as bar:
@@ -19,5 +29,7 @@ def run(studies: Path, workspace: Path, model: str, **given: object) -> None:
             bar.set_postfix(loss=progress.loss, validation_dice=progress.best_metric, refresh=False)
             bar.update(max(progress.done - bar.n, 0))
 
-        record = train(studies, workspace, model, on_progress=show, **options)
+        record = train(
+            studies, workspace, model, transfer_from=transfer_from, on_progress=show, **options
+        )
     print(*describe_outcome(record), sep="\n")

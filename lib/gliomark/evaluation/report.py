@@ -8,6 +8,7 @@ from typing import Any
 
 from gliomark.cases.studies import find_labels
 from gliomark.errors import InputError, NotFoundError
+from gliomark.evaluation.confusion import confusion, measures
 from gliomark.evaluation.scores import mean_scores, score_label
 from gliomark.marks.label import Label
 from gliomark.marks.label_files import read_label, read_supplied_label
@@ -16,11 +17,16 @@ type Labels = Label | str | PathLike[str]
 
 
 def evaluate(
-    results: Labels, references: Labels, progress: Callable[[list[str]], Iterable[str]] = iter
+    results: Labels,
+    references: Labels,
+    progress: Callable[[list[str]], Iterable[str]] = iter,
+    *,
+    nine_slices: bool = False,
 ) -> dict[str, Any]:
     """Dice of labels, files or folders: `{"mean": {...}, "cases": {id: {...}}, ...}`.
 
     Folders are matched by case id. Cases on one side only are listed, and not scored.
+    `whole_tumor` has further measures, of whole volumes or of `nine_slices` of each.
     """
     ours, theirs = _readers(results), _readers(references)
     if len(ours) == len(theirs) == 1 and not (_is_folder(results) and _is_folder(references)):
@@ -30,15 +36,18 @@ def evaluate(
             f"No result has a reference with the same case id: the results are {list(ours)[:3]}, "
             f"and the references {list(theirs)[:3]}."
         )
-    cases = {}
+    cases, matrices = {}, []
     for name in progress(sorted(ours.keys() & theirs.keys())):
         try:
-            cases[name] = score_label(ours[name](), theirs[name]())
+            result, reference = ours[name](), theirs[name]()
+            cases[name] = score_label(result, reference)
+            matrices.append(confusion(result, reference, nine_slices=nine_slices))
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
     return {
         "mean": mean_scores(list(cases.values())),
         "cases": cases,
+        "whole_tumor": measures(matrices),
         "without_reference": sorted(ours.keys() - theirs.keys()),
         "without_result": sorted(theirs.keys() - ours.keys()),
     }

@@ -1,6 +1,6 @@
 """Estimate a layer's filters from the patches at marked voxels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,18 @@ class FilterBank:
             ]
             filters.append(cluster_centres(normalize(torch.cat(centres)), per_image, seed))
         return cls(mean, deviation, normalize(torch.cat(filters)))
+
+    def subset(self, numbers: list[int]) -> Self:
+        return replace(self, filters=self.filters[numbers])
+
+    def principal_components(self, count: int) -> Self:
+        """At most `count` filters that span these. Each points the way of its nearest filter."""
+        count = min(count, *self.filters.shape)
+        # Not centred: filters act on patches, whose origin marker-based normalisation has set.
+        components = torch.linalg.svd(self.filters, full_matrices=False)[2][:count]
+        projections = components @ self.filters.T
+        signs = projections.gather(1, projections.abs().argmax(1, keepdim=True)).sign()
+        return replace(self, filters=components * torch.where(signs == 0, 1, signs))
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """Weights (F, 27, C) and biases (F,) that do the normalisation too."""

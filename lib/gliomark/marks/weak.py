@@ -17,23 +17,25 @@ def weak_labels(
     """A uint8 map: foreground inside any shrunken ellipse, and background outside every enlarged
     ellipse of a plane. The rest is unknown, as is a voxel on which two planes disagree.
     """
-    planes: list[tuple[Array, list[Ellipse]]] = []
-    for ellipse in ellipses:
-        for _, drawn in planes:
-            if _share_slice(drawn[0], ellipse, grid):
-                drawn.append(ellipse)
-                break
-        else:
-            planes.append((plane_voxels(ellipse, grid), [ellipse]))
-
     votes = np.zeros(grid.shape, np.uint8, order="F")
-    for indices, drawn in planes:
+    for drawn in group_by_slice(ellipses, grid):
+        indices = plane_voxels(drawn[0], grid)
         points = grid.to_world(indices)
         scale = np.min([ellipse.locate(points)[0] for ellipse in drawn], axis=0)
         votes[*indices[scale <= inner].T] |= FOREGROUND
         votes[*indices[scale > outer].T] |= BACKGROUND
     votes[votes == FOREGROUND | BACKGROUND] = UNKNOWN
     return votes
+
+
+def group_by_slice(ellipses: Sequence[Ellipse], grid: Grid) -> list[list[Ellipse]]:
+    groups: list[list[Ellipse]] = []
+    for ellipse in ellipses:
+        group = next((held for held in groups if _share_slice(held[0], ellipse, grid)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(ellipse)
+    return groups
 
 
 def plane_voxels(ellipse: Ellipse, grid: Grid) -> Array:

@@ -32,17 +32,22 @@ class Network(nn.Module):
     @property
     def sequences(self) -> list[Sequence]:
         """The sequences that it reads."""
-        return list(Sequence)
+        return [Sequence(name) for name in self.settings.get("sequences", Sequence)]
+
+    def padded(self, case: Case) -> Tensor:
+        """A case's image (4, X, Y, Z) on the network's device, with air added to fit its stride."""
+        x, y, z = case.working.shape
+        padded = torch.empty(*(-(-size // self.stride) * self.stride for size in (x, y, z)), 4)
+        padded.flatten(2)[:] = torch.from_numpy(AIR * case.present).repeat(padded.shape[2])
+        padded[:x, :y, :z] = torch.from_numpy(case.image)
+        return padded.to(self.device).movedim(3, 0)
 
     @torch.no_grad()
     def probabilities(self, case: Case) -> Tensor:
         """(classes, X, Y, Z) float32 on the CPU, on the case's working grid."""
         x, y, z = case.working.shape
-        padded = torch.zeros(*(-(-size // self.stride) * self.stride for size in (x, y, z)), 4)
-        padded[..., [sequence.channel for sequence in case.sequences]] = AIR
-        padded[:x, :y, :z] = torch.from_numpy(case.image)
         with mixed_precision(self.device):
-            logits = self.volume_logits(padded.to(self.device).movedim(3, 0))
+            logits = self.volume_logits(self.padded(case))
         return logits[:, :x, :y, :z].contiguous().float().softmax(0).cpu()
 
     def volume_logits(self, image: Tensor) -> Tensor:

@@ -15,6 +15,9 @@ from gliomark.networks.device import best_device
 # A file names one of these keys and never a class, so loading it cannot run code.
 _ARCHITECTURES = {
     "UNet": "gliomark.networks.unet",
+    "MultiStream": "gliomark.networks.multistream",
+    "SUNet": "gliomark.networks.sunet",
+    "DirectSUNet": "gliomark.networks.sunet",
 }
 _DESCRIPTION = "description.json"
 

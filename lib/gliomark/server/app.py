@@ -14,11 +14,12 @@ from gliomark.server.jobs import Job, Jobs
 from gliomark.server.strategies import InformativeStrategy, RandomStrategy
 from gliomark.server.trainer import Trainer
 from gliomark.training.catalogue import MODELS, trainable
-from gliomark.workspace.workspace import open_workspace
+from gliomark.training.filters import Filters
+from gliomark.workspace.workspace import existing_workspace, open_workspace
 
 
 class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
-    """`conf["workspace"]` names the workspace."""
+    """`conf` may name the `workspace`, and another workspace to `transfer_from`."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         if "://" in studies:
@@ -28,6 +29,9 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
             raise NotFoundError(f"{studies} is not a folder.")
         self.store = CaseDatastore(
             path, open_workspace(conf.get("workspace", "gliomark-workspace"), path)
+        )
+        self._source = (
+            existing_workspace(conf["transfer_from"]) if conf.get("transfer_from") else None
         )
         self.jobs = Jobs()
         description = "Gliomas in 3D from an ellipse or a few scribbles. For research only."
@@ -49,7 +53,7 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
         }
 
     def init_trainers(self) -> dict[str, Trainer]:
-        return {name: Trainer(name, self.store) for name in MODELS}
+        return {name: Trainer(name, self.store, self._source) for name in MODELS}
 
     def init_strategies(self) -> dict[str, RandomStrategy]:
         offered: set[str] = set()
@@ -84,6 +88,9 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
         """Unlike the stock method, this does not give away the scan's path."""
         sample = _named(self._strategies, request["strategy"], "strategy")(request, self.store)
         return sample | self.store.get_image_info(sample["id"]) if sample else {}
+
+    def filters(self) -> Filters:
+        return Filters(self.store.catalogue.cases, self.store.workspace)
 
     def start_training(self, model: str, params: dict[str, Any]) -> Job:
         trainable(model)

@@ -27,7 +27,7 @@ type Reply = tuple[Label | None, dict[str, Any]]
 
 TISSUE_NAMES = {tissue.key: tissue.value for tissue in TISSUES}
 WHOLE_TUMOR_NAMES = {Region.WHOLE_TUMOR.key: 1}
-# More at once would only share the same cores. Each thread also keeps a heap of its own.
+# More at once would only share the same cores.
 _workers = ThreadPoolExecutor(2)
 
 

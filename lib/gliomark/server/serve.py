@@ -1,10 +1,11 @@
 """Listen on this machine."""
 
+import ctypes
 import logging
+import platform
 import socket
 import threading
 import webbrowser
-from pathlib import Path
 
 import uvicorn
 
@@ -15,15 +16,22 @@ from gliomark.server.web import create_web_app
 
 logger = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
 
-def serve(studies: str, workspace: Path, host: str, port: int, *, browser: bool = False) -> None:
+
+def serve(
+    studies: str, conf: dict[str, str], host: str, port: int, *, browser: bool = False
+) -> None:
     if not is_loopback(host):
         raise InputError(
             f"gliomark has no sign-in, so it will not listen on {host}. To reach it from another "
             f"machine, use a tunnel: ssh -L {port}:127.0.0.1:{port} SERVER"
         )
+    if platform.libc_ver()[0] == "glibc":
+        # With a heap for each thread, the memory that one request frees is of no use to the next.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    app = GliomarkApp("", studies, {"workspace": str(workspace)})
+    app = GliomarkApp("", studies, conf)
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
@@ -35,7 +43,9 @@ def serve(studies: str, workspace: Path, host: str, port: int, *, browser: bool 
     for problem in [files.problem for files in cases.values() if files.problem][:10]:
         logger.warning(problem)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    logger.info("Serving %d cases at %s. Work is saved in %s", len(cases), address, workspace)
+    logger.info(
+        "Serving %d cases at %s. Work is saved in %s", len(cases), address, conf["workspace"]
+    )
     if browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     config = uvicorn.Config(

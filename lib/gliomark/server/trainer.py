@@ -16,18 +16,19 @@ from gliomark.errors import ConflictError
 from gliomark.server.datastore import CaseDatastore
 from gliomark.training.catalogue import trainable
 from gliomark.training.options import Options
-from gliomark.training.plan import annotated_by_role, check_start
+from gliomark.training.plan import annotated_by_role, starting_point
 from gliomark.training.progress import Progress
 from gliomark.validation import validated
+from gliomark.workspace.workspace import Workspace
 
 # The stock plugin's bar counts epochs. Ours are hundredths of the time budget.
 TOTAL_EPOCHS = 100
 
 
 class Trainer(TrainTask):  # type: ignore[misc]
-    def __init__(self, name: str, store: CaseDatastore) -> None:
+    def __init__(self, name: str, store: CaseDatastore, source: Workspace | None) -> None:
         super().__init__(trainable(name).description)
-        self.name, self._store = name, store
+        self.name, self._store, self._source = name, store, source
         self.progress: Progress | None = None
         """Set while a run is going on."""
 
@@ -65,7 +66,7 @@ class Trainer(TrainTask):  # type: ignore[misc]
         """Refuse at once a run that could only fail."""
         kind = trainable(self.name).options
         options = validated(kind, {key: params[key] for key in params.keys() & kind.model_fields})
-        check_start(options)
+        starting_point(self.name, options, self._store.workspace, self._source)
         annotated_by_role(self._store.catalogue.cases, self._store.workspace)
         return options
 
@@ -74,6 +75,7 @@ class Trainer(TrainTask):  # type: ignore[misc]
         job = {
             "studies": str(datastore.catalogue.studies),
             "workspace": str(datastore.workspace.path),
+            "source": self._source and str(self._source.path),
             "model": self.name,
             "options": self.check(request).model_dump(mode="json"),
             "began": time.time(),

@@ -16,7 +16,7 @@ from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.guards import Guards
-from gliomark.server.routes import datastore, infer, learning
+from gliomark.server.routes import datastore, filters, infer, learning
 from gliomark.validation import describe
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     )
     web.state.gliomark = app
     web.add_middleware(Guards)
-    for module in (infer, datastore, learning):
+    for module in (infer, datastore, learning, filters):
         web.include_router(module.router)
     for kind in (InputError, RequestValidationError, OSError):
         web.add_exception_handler(kind, _explain)

@@ -17,7 +17,7 @@ from gliomark.training.recipe import Cohort, Recipe
 
 class AutoRecipe(Recipe[Options]):
     def __init__(self, cohort: Cohort, options: Options, start: Model | None) -> None:
-        self._cohort = cohort
+        self._cohort, self.start = cohort, start
         self._peak_rate = 1.5e-3 if start else 5e-3
         self.tissues = bool(start and start.tissues)
         self.network = start.network if start else UNet()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gliomark.errors import NotFoundError
-from gliomark.training.options import Options
+from gliomark.training.options import MultiStreamOptions, Options, SUNetOptions
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,16 @@ MODELS = {
         "A 3D U-Net that learns from any mix of ellipses, scribbles and final labels",
         Options,
         "gliomark.training.auto:AutoRecipe",
+    ),
+    "multistream": Trainable(
+        "A 2D U-Net for each sequence, trained on ellipses and refined on a few final labels",
+        MultiStreamOptions,
+        "gliomark.training.multistream:MultiStreamRecipe",
+    ),
+    "sunet": Trainable(
+        "A shallow U-Net on FLAIR and T1ce, whose encoders are FLIM filters made from scribbles",
+        SUNetOptions,
+        "gliomark.training.sunet:SUNetRecipe",
     ),
 }
 

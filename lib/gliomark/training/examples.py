@@ -12,7 +12,7 @@ from gliomark.marks import weak
 from gliomark.marks.label import Label
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region
-from gliomark.segmentation.from_marks import checked_weak_labels, grow
+from gliomark.segmentation.from_marks import Growth, checked_weak_labels, grow
 from gliomark.segmentation.masks import dilate, erode
 from gliomark.segmentation.tissues import divide_tissues
 from gliomark.workspace.workspace import Workspace
@@ -32,6 +32,10 @@ class Example:
         return len(np.unique(self.marks.scribbles.of(TISSUES).regions)) > 1
 
     @cached_property
+    def growth(self) -> Growth:
+        return grow(self.case, self.marks)
+
+    @cached_property
     def target(self) -> Array:
         """Region codes on the working grid, zero where unknown. A final label outranks marks."""
         if self.label:
@@ -43,11 +47,12 @@ class Example:
         target[~self.case.head] = Region.BACKGROUND
         indices, inside = self.case.working.nearest(self.marks.scribbles.points)
         target[*indices.T] = self.marks.scribbles.regions[inside]
+        self.__dict__.pop("growth", None)  # It holds a copy of the image.
         return target
 
     def _grow_into(self, target: Array) -> None:
         """Extend the marks into 3D. The border, and all else that looks alike, stay unknown."""
-        case, growth = self.case, grow(self.case, self.marks)
+        case, growth = self.case, self.growth
         sure = erode(growth.tumour)
         target[~dilate(growth.tumour) & ~growth.lookalikes.mask(separate_only=False)] = (
             Region.BACKGROUND

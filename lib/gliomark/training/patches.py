@@ -11,7 +11,6 @@ from torch.nn.functional import interpolate
 
 from gliomark.cases.geometry import Array
 from gliomark.cases.normalise import AIR
-from gliomark.cases.sequences import Sequence
 from gliomark.marks.regions import Region
 from gliomark.training.examples import Example
 
@@ -33,15 +32,14 @@ class Volume:
     @classmethod
     def of(cls, example: Example, device: torch.device) -> Self:
         case, target = example.case, example.target
-        present = np.array([sequence in case.sequences for sequence in Sequence])
         image = np.empty((*np.add(target.shape, 2), 4), np.float16)
-        image[:] = AIR * present
+        image[:] = AIR * case.present
         image[1:-1, 1:-1, 1:-1] = case.image
         coarse = target[::3, ::3, ::3]
         return cls(
             torch.from_numpy(image).to(device).view(torch.int64)[..., 0],
             torch.from_numpy(np.pad(target, 1, constant_values=Region.BACKGROUND)).to(device),
-            torch.from_numpy(present).to(device),
+            torch.from_numpy(case.present).to(device),
             3 * np.argwhere((coarse != 0) & (coarse != Region.BACKGROUND)) + 1,
             3 * np.argwhere(case.head[::3, ::3, ::3]) + 1,
         )
@@ -58,7 +56,9 @@ def _patch(volume: Volume, size: int, rng: np.random.Generator, *, on_tumour: bo
     places = volume.tumour if on_tumour and len(volume.tumour) else volume.head
     center = rng.choice(places) + rng.normal(0, size / 10, 3)
     # Zooming out more than in makes up for cohorts whose tumours are large.
-    zoom = np.exp(rng.uniform(-0.2, 0.5) + rng.normal(0, 0.08, 3)) * rng.choice([-1, 1], 3)
+    zoom = np.exp(rng.uniform(-0.15, 0.6) + rng.normal(0, 0.08, 3))
+    # Only left and right are swapped, so that the network can learn what is normally bright where.
+    zoom[0] *= rng.choice([-1, 1])
     matrix = Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix() * zoom
     steps = torch.arange(size, device=volume.image.device) - size / 2
     flat = torch.zeros((size,) * 3, dtype=torch.int32, device=steps.device)

@@ -25,6 +25,17 @@ def annotated_by_role(
     return by_role
 
 
-def check_start(options: Options) -> None:
+def starting_point(
+    name: str, options: Options, workspace: Workspace, source: Workspace | None
+) -> tuple[Workspace, int] | None:
+    """Where the first weights are: a workspace, and the version in it. `source` is for transfer."""
     if options.start == "starter":
         raise ConflictError("This release has no starter model. Start from current or scratch.")
+    if options.start != "transfer":
+        number = workspace.models.served_number(name)
+        return (workspace, number) if number and options.start == "current" else None
+    if source is None:
+        raise ConflictError("To transfer, name the other workspace with --transfer-from.")
+    if (number := source.models.served_number(name)) is None:
+        raise ConflictError(f"The workspace to transfer from serves no {name} model.")
+    return source, number

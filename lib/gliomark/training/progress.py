@@ -31,4 +31,14 @@ def describe_outcome(record: dict[str, Any]) -> list[str]:
         *(f"Left out {name}: {why}" for name, why in record["skipped_cases"].items()),
         f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. "
         + record["reason"],
+        *([_describe_test(record["test"])] if record["test"] else []),
     ]
+
+
+def _describe_test(test: dict[str, Any]) -> str:
+    if not test["cases"]:
+        return "No test case has a final label and is new to this model, so there is no test score."
+    return (
+        "On nine slices of {count} test cases: Dice {dice:.3f}, Jaccard {jaccard:.3f}, tumour "
+        "accuracy {tumor_accuracy:.3f}, specificity {specificity:.3f}."
+    ).format(count=len(test["cases"]), **test)

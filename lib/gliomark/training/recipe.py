@@ -14,7 +14,8 @@ from gliomark.training.engine import Stage
 from gliomark.training.examples import Example, read_example
 from gliomark.training.options import Options
 from gliomark.training.pool import Pool
-from gliomark.workspace.workspace import Workspace
+from gliomark.workspace.annotations import Tag
+from gliomark.workspace.workspace import Workspace, scattered
 
 
 @dataclass(eq=False)
@@ -26,6 +27,14 @@ class Cohort:
     rng: np.random.Generator
     used: set[str] = field(default_factory=set)
     skipped: dict[str, str] = field(default_factory=dict)
+
+    def having(self, tag: Tag) -> list[str]:
+        """The ids of the cases with this saved, in a fixed order."""
+        return scattered(
+            name
+            for name, files in self.cases.items()
+            if tag in self.workspace.tags(name) or (tag is Tag.FINAL and files.labels)
+        )
 
     def pool[T](
         self, prepare: Callable[[Example], T | None], need: str, ids: list[str] | None = None
@@ -50,6 +59,10 @@ class Recipe[O: Options](ABC):
 
     network: Network
     tissues: bool
+    start: Model | None = None
+    """The model that it goes on from, if the one offered fits its settings."""
+    seconds_per_case: float = 0.6
+    """About how long its network takes over a whole case on two cores."""
 
     @abstractmethod
     def __init__(self, cohort: Cohort, options: O, start: Model | None) -> None: ...

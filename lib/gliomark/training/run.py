@@ -17,12 +17,11 @@ from gliomark.training.catalogue import trainable
 from gliomark.training.engine import run_stage
 from gliomark.training.judge import Judge, verdict
 from gliomark.training.options import Options
-from gliomark.training.plan import annotated_by_role, check_start
+from gliomark.training.plan import annotated_by_role, starting_point
 from gliomark.training.progress import Progress
 from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.splits import score_on_nine_slices, with_test_cases
 from gliomark.workspace.workspace import Workspace
-
-_SECONDS_PER_VALIDATION_CASE = 0.6
 
 
 def run_training(
@@ -32,23 +31,26 @@ def run_training(
     options: Options,
     report: Callable[[Progress], None],
     began: float,
+    source: Workspace | None = None,
 ) -> dict[str, Any]:
     """Train until `options.minutes` after `began` (a Unix time), and return the model's record."""
-    check_start(options)
+    first = starting_point(name, options, workspace, source)
     seconds, rng = 60 * options.minutes, np.random.default_rng(options.seed)
     torch.manual_seed(options.seed)
-    by_role = annotated_by_role(cases, workspace)
+    by_role = with_test_cases(
+        annotated_by_role(cases, workspace), getattr(options, "split", "workspace")
+    )
     cohort = Cohort(by_role["train"], workspace, rng)
     held_out = Cohort(by_role["validation"], workspace, rng)
 
-    number = workspace.models.served_number(name)
-    start = workspace.models.load(name, number) if number and options.start == "current" else None
+    start = first[0].models.load(name, first[1]) if first else None
     judge = Judge(held_out, most=int(np.clip(seconds // 20, 2, 16)))
     served = workspace.models.served(name)
-    reserve = _SECONDS_PER_VALIDATION_CASE * len(judge.examples) * (2 if served else 1) + 0.3
     progress = Progress(best_metric=0.0)
     try:
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
+        judged = len(judge.examples) * (2 if served else 1) + 1.5 * len(by_role["test"])
+        reserve = recipe.seconds_per_case * judged + 0.3
         steps = _run_stages(recipe, judge, began, began + seconds - reserve, progress, report)
     except ConflictError as error:
         raise ConflictError(" ".join([str(error), *list(cohort.skipped.values())[:3]])) from error
@@ -58,17 +60,24 @@ def run_training(
     promoted, reason = verdict(model, scores, served, judge.score(served) if served else {})
     if options.promote == "always":
         promoted, reason = True, f"Promotion was asked for. {reason}"
+    seen = {cases[case].patient for case in cohort.used}
+    if first and recipe.start:
+        seen |= set(first[0].models.record(name, first[1])["patients_seen"])
+    unseen = {case: files for case, files in by_role["test"].items() if files.patient not in seen}
+    test = score_on_nine_slices(model, unseen, workspace) if by_role["test"] else None
     record = {
         "trained": datetime.now(UTC).isoformat(timespec="seconds"),
         "options": options.model_dump(mode="json"),
-        "started_from": start.version if start else None,
+        "started_from": recipe.start and recipe.start.version,
         "device": f"{best_device().type}, {fast_dtype(best_device())}",
         "seconds": round(time.time() - began, 1),
         "steps": steps,
         "train_cases": sorted(cohort.used),
         "validation_cases": sorted(held_out.used),
         "skipped_cases": cohort.skipped | held_out.skipped,
+        "patients_seen": sorted(seen),
         "validation": scores,
+        "test": test,
         "promoted": promoted,
         "reason": reason,
     }
@@ -88,7 +97,7 @@ def _run_stages(
     progress: Progress,
     report: Callable[[Progress], None],
 ) -> dict[str, int]:
-    validated, validating = time.time(), _SECONDS_PER_VALIDATION_CASE * len(judge.examples)
+    validated, validating = time.time(), recipe.seconds_per_case * len(judge.examples)
     steps = {}
     for stage in recipe.stages():
 

@@ -30,7 +30,12 @@ def main() -> None:
     try:
         options = trainable(job["model"]).options.model_validate(job["options"])
         cases, workspace = find_cases(Path(job["studies"])), Workspace(job["workspace"])
-        _send(result=run_training(cases, workspace, job["model"], options, report, job["began"]))
+        source = Workspace(job["source"]) if job["source"] else None
+        _send(
+            result=run_training(
+                cases, workspace, job["model"], options, report, job["began"], source
+            )
+        )
     except (InputError, OSError) as error:
         _send(error=str(error))
 

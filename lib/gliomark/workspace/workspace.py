@@ -12,6 +12,7 @@ from gliomark.atomic import write_file
 from gliomark.cases.studies import WORKSPACE_MARKER
 from gliomark.errors import InputError
 from gliomark.workspace.annotations import Annotations
+from gliomark.workspace.galleries import Galleries
 from gliomark.workspace.models import Models
 
 FORMAT = 1
@@ -34,21 +35,24 @@ class Workspace(Annotations):
                 f"{FORMAT}. Upgrade gliomark."
             )
         self.models = Models(self.path / "models")
+        self.galleries = Galleries(self.path / "filters")
 
     def roles(self, patients: Iterable[str]) -> dict[str, str]:
         """Each patient's role, `train` or `validation`. Given once, it never changes."""
         path = self.path / "roles.json"
         with FileLock(self.path / ".roles.lock"):
             roles: dict[str, str] = json.loads(path.read_bytes()) if path.exists() else {}
-            # Hashing spreads the validation patients over sites and dates, which ids follow.
-            new = sorted(
-                set(patients) - roles.keys(), key=lambda p: hashlib.sha256(p.encode()).digest()
-            )
+            new = scattered(set(patients) - roles.keys())
             for patient in new:
                 roles[patient] = "train" if (len(roles) + 1) % VALIDATION_EVERY else "validation"
             if new:
                 write_file(path, json.dumps(roles, indent=1).encode())
         return roles
+
+
+def scattered(names: Iterable[str]) -> list[str]:
+    """Distinct names in a fixed order that, unlike their own, follows no site or date."""
+    return sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())
 
 
 def open_workspace(workspace: Workspace | str | PathLike[str], studies: Path) -> Workspace:
