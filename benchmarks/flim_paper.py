@@ -34,6 +34,7 @@ def regime(name: str, bench: Bench, seed: int) -> Row:
     subprocess.run(
         [*command, "--minutes", str(bench.minutes), "--seed", str(seed)],
         check=True,
+        stderr=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
     )
     seconds = time.monotonic() - began

@@ -43,7 +43,7 @@ def test_on_dense_targets_the_losses_are_the_usual_ones():
 
 def test_the_loss_and_inference_unpack_the_networks_voxels_alike():
     torch.manual_seed(0)
-    network, image = UNet().eval(), torch.randn(4, 32, 32, 32)
+    network, image = UNet().eval(), torch.randn(5, 32, 32, 32)
     torch.nn.init.normal_(network.head.weight, std=1e5)
     with torch.no_grad():
         classes = network.volume_logits(image).argmax(0)

@@ -1,6 +1,7 @@
 """A patient's sequences, checked to agree and held on one working grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gliomark.cases.images import Image, read_image
 from gliomark.cases.normalise import head_mask, normalise
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, Source, find_cases
+from gliomark.cases.symmetry import asymmetry
 from gliomark.errors import InputError, NotFoundError
 
 # No head is this large or small: such a header is in other units.
@@ -48,6 +50,11 @@ class Case:
     def grid(self) -> Grid:
         """The grid of results: FLAIR's, or else that of the first sequence present."""
         return self.grids[self.sequences[0]]
+
+    @cached_property
+    def asymmetry(self) -> Array:
+        """(X, Y, Z) float16: FLAIR's excess over the other hemisphere. Zero without FLAIR."""
+        return asymmetry(self.image[..., Sequence.FLAIR.channel], self.head)
 
     def head_measures(self) -> list[float]:
         """The head's centre and three times its spread, in mm: enough to tell most heads apart."""

@@ -6,21 +6,22 @@ import torch
 from monai.networks.nets.dynunet import DynUNet
 from torch import Tensor, nn
 
+from gliomark.cases.case import Case
 from gliomark.networks.base import Network
 
 
 class UNet(Network):
     """Every 3³ convolution stays off the 1 mm grid, which is eight times as large.
 
-    `forward` gives logits (B, 4, 2, 2, 2, X/2, Y/2, Z/2): for each class, the eight 1 mm voxels
-    within each 2 mm voxel.
+    Its input has the case's asymmetry as a fifth channel. `forward` gives logits
+    (B, 4, 2, 2, 2, X/2, Y/2, Z/2): for each class, the eight 1 mm voxels within each 2 mm voxel.
     """
 
     def __init__(self, widths: Sequence[int] = (16, 32, 64, 96)) -> None:
         super().__init__(widths=list(widths))
         levels = len(widths)
         self.stride = 2**levels
-        self.stem = nn.Conv3d(4, widths[0], 2, stride=2)
+        self.stem = nn.Conv3d(5, widths[0], 2, stride=2)
         self.trunk = DynUNet(
             spatial_dims=3,
             in_channels=widths[0],
@@ -40,5 +41,13 @@ class UNet(Network):
     def forward(self, image: Tensor) -> Tensor:
         return torch.unflatten(self.head(self.trunk(self.stem(image))), 1, (4, 2, 2, 2))
 
+    def padded(self, case: Case) -> Tensor:
+        image = super().padded(case).movedim(0, 3)
+        fifth = torch.zeros_like(image[..., 0])
+        fifth[tuple(map(slice, case.working.shape))] = torch.from_numpy(case.asymmetry)
+        return torch.cat([image, fifth[..., None]], dim=3).movedim(3, 0)
+
     def volume_logits(self, image: Tensor) -> Tensor:
-        return super().volume_logits(image).permute(0, 4, 1, 5, 2, 6, 3).reshape(image.shape)
+        return (
+            super().volume_logits(image).permute(0, 4, 1, 5, 2, 6, 3).reshape(4, *image.shape[1:])
+        )

@@ -36,4 +36,4 @@ class AutoRecipe(Recipe[Options]):
 
     def _prepare(self, example: Example) -> Volume:
         self.tissues |= example.tissues
-        return Volume.of(example, best_device())
+        return Volume.of(example, best_device(), asymmetry=True)

@@ -28,9 +28,11 @@ class Volume:
     present: Tensor
     tumour: Array
     head: Array
+    asymmetry: Tensor | None
+    """If present, patches have it as a fifth channel."""
 
     @classmethod
-    def of(cls, example: Example, device: torch.device) -> Self:
+    def of(cls, example: Example, device: torch.device, *, asymmetry: bool = False) -> Self:
         case, target = example.case, example.target
         image = np.empty((*np.add(target.shape, 2), 4), np.float16)
         image[:] = AIR * case.present
@@ -42,6 +44,7 @@ class Volume:
             torch.from_numpy(case.present).to(device),
             3 * np.argwhere((coarse != 0) & (coarse != Region.BACKGROUND)) + 1,
             3 * np.argwhere(case.head[::3, ::3, ::3]) + 1,
+            torch.from_numpy(np.pad(case.asymmetry, 1)).to(device) if asymmetry else None,
         )
 
 
@@ -70,7 +73,14 @@ def _patch(volume: Volume, size: int, rng: np.random.Generator, *, on_tumour: bo
     flat = flat.ravel()
     image = volume.image.ravel().index_select(0, flat).view(torch.float16).view(size, size, size, 4)
     target = volume.target.ravel().index_select(0, flat).view(size, size, size)
-    return vary_intensities(image.float(), volume.present, rng), target
+    varied = vary_intensities(image.float(), volume.present, rng)
+    if volume.asymmetry is not None:
+        gain = varied[0, 0, :, 0].any() * float(
+            np.exp(rng.normal(0, 0.3))
+        )  # It goes when FLAIR does.
+        fifth = volume.asymmetry.ravel().index_select(0, flat).view(size, size, size, 1)
+        varied = torch.cat([varied, fifth.float() * gain], dim=3)
+    return varied, target
 
 
 def vary_intensities(image: Tensor, present: Tensor, rng: np.random.Generator) -> Tensor:
@@ -81,7 +91,7 @@ def vary_intensities(image: Tensor, present: Tensor, rng: np.random.Generator) -
         interpolate(image.new_tensor(knots), length, mode="linear", align_corners=True)[0].T
         for knots, length in zip(rng.normal(0, 0.15, (3, 1, 4, 3)), image.shape, strict=False)
     )
-    gain = image.new_tensor(np.exp(rng.normal(0, 0.2, 4)))
+    gain = image.new_tensor(np.exp(rng.normal(0, 0.3, 4)))
     # Rows of Z×4 values, because broadcasting over a last axis of four is slow.
     rows, depth = image.flatten(2), len(z)
     varied = torch.addcmul(y.repeat(1, depth) + z.ravel(), rows, gain.repeat(depth))
