@@ -81,9 +81,11 @@ class Bench:
         ]
 
 
-def main(description: str, experiments: list[Experiment], plotted: list[str], plot: str) -> None:
+def main(
+    description: str, experiments: list[Experiment], plotted: list[str], plot: str, minutes: float
+) -> None:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--minutes", type=float, default=2.5, help="for each run")
+    parser.add_argument("--minutes", type=float, default=minutes, help="for each run")
     parser.add_argument("--seeds", type=int, default=3, help="for the rows that are repeated")
     parser.add_argument("--only", nargs="+", help="the rows whose names start with these")
     parser.add_argument(

@@ -79,4 +79,5 @@ if __name__ == "__main__":
         ],
         ["WT", "TC", "ET", "NC"],
         "flim-paper.png",
+        minutes=3.5,
     )

@@ -10,7 +10,7 @@ from gliomark.cases.geometry import Array
 
 
 def asymmetry(scan: Array, head: Array) -> Array:
-    """For a normalised scan (X, Y, Z) in RAS order at 1 mm: the excess, never negative, as float16."""
+    """The excess, float16 and never negative, of a scan (X, Y, Z) on a working grid."""
     inside = head[::2, ::2, ::2]
     bright = ndimage.gaussian_filter(
         scan[::2, ::2, ::2].astype(np.float32).clip(0, 6), 1, truncate=2

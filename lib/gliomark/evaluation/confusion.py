@@ -32,7 +32,7 @@ def confusion(result: Label, reference: Label, *, nine_slices: bool = False) -> 
 
 def measures(matrices: list[Array]) -> dict[str, Any]:
     """Means over cases. The confusion matrix is in shares of each true class."""
-    (tp, fp), (fn, tn) = np.moveaxis(matrices, 0, -1)
+    (tp, fp), (fn, tn) = np.moveaxis(np.array(matrices), 0, -1)
 
     def share(part: Array, whole: Array) -> float:
         return float(np.where(whole > 0, part / np.maximum(whole, 1), 1).mean())

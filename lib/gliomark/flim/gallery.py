@@ -38,7 +38,7 @@ class Design(BaseModel, frozen=True):
     """The first layer's (N1, N2): clusters for each marker, then for each image."""
     deeper_run: tuple[Count, Count] = (5, 20)
     widths: tuple[int, ...] = (16, 16, 32)
-    reductions: tuple[Reduction, ...] = ("selection",) * LAYERS
+    reductions: tuple[Reduction, ...] = ("selection", "selection", "selection")
     scale: int = 2
     seed: int = 0
 

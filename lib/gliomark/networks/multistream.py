@@ -2,7 +2,7 @@
 
 from collections import abc
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -45,10 +45,10 @@ class Stream(nn.Module):
         for block in self.down:
             features = block(max_pool2d(features, 2) if skips else features)
             skips.append(features)
-        features = self.dropout(skips.pop())
+        rising: Tensor = self.dropout(skips.pop())
         for enlarge, block in zip(self.enlarge, self.up, strict=True):
-            features = block(torch.cat([enlarge(features), skips.pop()], dim=1))
-        return features
+            rising = block(torch.cat([enlarge(rising), skips.pop()], dim=1))
+        return rising
 
 
 class MultiStream(Network):
@@ -81,7 +81,7 @@ class MultiStream(Network):
         for module in self.streams.modules():
             if isinstance(module, nn.Conv2d):
                 nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, slices: Tensor) -> Tensor:
         logits = self._coarse_logits(avg_pool2d(slices, self.settings["scale"]))
@@ -101,7 +101,8 @@ class MultiStream(Network):
 
     def with_streams(self, sequences: abc.Sequence[str]) -> Self:
         """A network for other sequences, with this one's weights for those that they share."""
-        other = type(self)(**self.settings | {"sequences": sequences})
+        settings: dict[str, Any] = {**self.settings, "sequences": sequences}
+        other = type(self)(**settings)
         width = self.settings["widths"][0]
         theirs = dict(zip(sequences, other.fuse.weight.detach().split(width, dim=1), strict=True))
         for (name, stream), part in zip(

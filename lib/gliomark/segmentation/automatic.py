@@ -26,7 +26,7 @@ def predict(case: Case, model: Model) -> Array:
 
 
 def find_tumour(case: Case, probabilities: Array) -> Array:
-    """The lesions, as a mask: confident cores with enough evidence, and their likely surroundings."""
+    """A mask of the confident cores with enough evidence, and their likely surroundings."""
     tumour: Array = (probabilities[0] < 0.5) & case.head
     if not tumour.any():
         return tumour

@@ -122,8 +122,8 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
         if self._paper:
             held = pools[0].fill()
             codes = np.array([codes for slices in held for _, codes in slices.chosen])
-            healthy = np.count_nonzero(codes == Region.BACKGROUND)
-            weight = healthy / max(np.count_nonzero(codes) - healthy, 1)
+            healthy = int(np.count_nonzero(codes == Region.BACKGROUND))
+            weight = healthy / max(int(np.count_nonzero(codes)) - healthy, 1)
             steps = _PAPER_EPOCHS[name] * math.ceil(cases * len(codes) / len(held) / _PAPER_BATCH)
             return Stage(
                 name,

@@ -140,4 +140,12 @@ def _cut_along(case: Case, codes: Array, ellipse: Ellipse) -> Plane:
     image = np.concatenate(
         [resample(channel, working, grid, linear=True) for channel in raised], axis=2
     )
-    return (image + _air(case)).astype(np.float16), resample(codes, working, grid)[..., 0]
+    # The labels lie on a stepped sheet of voxels, which the plane itself just misses here and there.
+    sheets = [
+        resample(
+            codes, working, replace(grid, affine=grid.affine @ from_matvec(np.eye(3), [0, 0, up]))
+        )
+        for up in (0, 0.5, -0.5)
+    ]
+    labels = np.select([sheet != 0 for sheet in sheets], sheets)
+    return (image + _air(case)).astype(np.float16), labels[..., 0]
