@@ -6,7 +6,7 @@ import SimpleITK as sitk  # noqa: N813
 
 from gliomark import InputError, load_case
 from gliomark.cases.sequences import split_sequence
-from gliomark.cases.studies import find_cases
+from gliomark.cases.studies import find_cases, find_labels
 from gliomark.marks.label_files import read_supplied_label
 from tests.files import SEQUENCES, read, reoriented, rewrite_case, write
 
@@ -92,6 +92,17 @@ def test_visits_share_a_patient(tmp_path):
         "BraTS-GLI-00005-001": "BraTS-GLI-00005",
         "BraTS2021_00005": "BraTS2021_00005",
     }
+
+
+def test_a_case_has_one_id_however_it_is_opened(tmp_path, demo):
+    write(tmp_path / "patient 7/scan_flair.nii", *read(demo / "studies/demo-1/flair.nii.gz"))
+    touch(tmp_path, "patient 7.nii.gz")
+    assert load_case(tmp_path / "patient 7").id == load_case(tmp_path).id == "patient 7"
+
+
+def test_results_named_after_bids_visits_keep_their_ids(tmp_path):
+    touch(tmp_path, "sub-7_ses-a.nii.gz", "sub-7_ses-b.nii.gz")
+    assert list(find_labels(tmp_path)) == ["sub-7_ses-a", "sub-7_ses-b"]
 
 
 def test_an_ambiguous_case_says_why_and_the_rest_work(tmp_path):

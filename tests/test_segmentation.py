@@ -117,6 +117,19 @@ def test_a_stroke_corrects_the_current_label_and_leaves_the_rest(real):
     assert np.array_equal(after[:, 90:], codes[:, 90:])
 
 
+@pytest.mark.parametrize("region", [Region.BACKGROUND, Region.WHOLE_TUMOR])
+def test_a_click_that_names_no_tissue_changes_no_tissue_into_another(real, region):
+    before = real.truth.codes
+    beside = ndimage.binary_dilation(before, iterations=4) & (before == 0)
+    index = deepest(before == Region.ENHANCING_TUMOR if region is Region.BACKGROUND else beside)
+    one = click(real.truth, index, region)
+    after = segment(real.case, scribbles=one, current=real.truth).label.codes
+    both = (before != 0) & (after != 0)
+    assert bool(after[index]) != bool(before[index])
+    assert np.array_equal(after[both], before[both])
+    assert dice(after, before) > 0.9
+
+
 @pytest.fixture(scope="module")
 def two_lesions(real):
     return with_mirrored_lesion(real)

@@ -8,6 +8,7 @@ from gliomark import Region, Workspace
 from gliomark.marks.marks import Marks
 from gliomark.networks.model import Model
 from gliomark.networks.unet import UNet
+from gliomark.segmentation.automatic import find_tumour
 from gliomark.training import pool
 from gliomark.training.examples import Example
 from gliomark.training.judge import verdict
@@ -103,3 +104,14 @@ def test_training_on_cuda(tmp_path, demo):
     result = gliomark.segment(demo / "studies/demo-6", workspace=workspace)
     assert record["device"].startswith("cuda")
     assert gliomark.evaluate(result.label, demo / "labels/demo-6.nii.gz")["mean"]["WT"] > 0.8
+
+
+def test_a_lesion_outranks_a_larger_false_alarm_in_both_hemispheres(real):
+    tumour = real.truth.on(real.case.working).codes != 0
+    both_sides = np.zeros_like(tumour)
+    both_sides[25:-25, 20:50, 15:60] = True
+    healthy = np.where(tumour | both_sides, 0.01, 0.99).astype(np.float32)
+    found = find_tumour(real.case, np.stack([healthy, 1 - healthy]))
+    assert (both_sides & real.case.head).sum() > tumour.sum()
+    assert found[tumour].mean() > 0.99
+    assert not found[both_sides].any()

@@ -1,12 +1,14 @@
 """A patient's sequences, checked to agree and held on one working grid."""
 
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from gliomark.cases.dataset import IMAGE_FOLDERS
 from gliomark.cases.geometry import Array, Grid, bounding_box, resample
 from gliomark.cases.images import Image, read_image
 from gliomark.cases.normalise import head_mask, normalise
@@ -77,7 +79,14 @@ def load_case(path: str | PathLike[str], case_id: str | None = None) -> Case:
     """Read the one case in a folder, or the case with this id in a studies folder."""
     cases = find_cases(Path(path))
     if case_id is None and len(cases) == 1:
-        (case_id,) = cases
+        (files,) = cases.values()
+        # A case's own folder gives it the id that it has in the studies folder above.
+        folder = Path(path).absolute()
+        is_own = all(source.path.parent == folder for source in files.scans.values())
+        is_own &= folder.name.lower() not in (*IMAGE_FOLDERS, "anat")
+        return read_case(
+            replace(files, id=unicodedata.normalize("NFC", folder.name)) if is_own else files
+        )
     if case_id is None:
         raise InputError(f"{path} holds {len(cases)} cases, where one was expected.")
     if case_id not in cases:

@@ -14,7 +14,7 @@ from gliomark.errors import NotFoundError
 
 WORKSPACE_MARKER = "gliomark-workspace.json"
 _SKIPPED_FOLDERS = {"__macosx", "derivatives", "sourcedata"}
-_LABEL_WORDS = r"seg|dseg|label|segmentation"
+_LABEL_WORDS = r"seg|label|segmentation"
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,16 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
         if is_label:
             prefix, scans = stem if named_label is None else named_label, {}
 
-        bids = re.match(r"sub-[A-Za-z0-9]+(_ses-[A-Za-z0-9]+)?(?=_)", stem)
+        bids = re.match(r"sub-[A-Za-z0-9]+(_ses-[A-Za-z0-9]+)?(?=_|$)", stem)
+        bids = (
+            bids
+            if not folders or any(re.fullmatch(r"sub-[A-Za-z0-9]+", f) for f in folders)
+            else None
+        )
         name = bids[0] if bids else "_".join(folders) or prefix or root.name
         name = unicodedata.normalize("NFC", name)
         case = cases.setdefault(name, CaseFiles(name))
-        if not bids and homes.setdefault(name, folders) != folders:
+        if not bids and (scans or is_label) and homes.setdefault(name, folders) != folders:
             case.problem = f"Files in two folders both give the case id {name}. Rename one."
         for sequence, source in scans.items():
             case.add_scan(sequence, source)

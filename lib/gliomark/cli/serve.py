@@ -1,6 +1,7 @@
 """`gliomark serve` and `gliomark demo`."""
 
 import logging
+import signal
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +31,8 @@ def run(
 
 
 def demo(port: int, *, browser: bool) -> None:
+    # Ending by an exception, as Ctrl-C does, lets the folder be removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="gliomark-demo-") as name:
         folder = Path(name)
         write_demo(folder)

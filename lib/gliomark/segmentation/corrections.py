@@ -10,6 +10,8 @@ from gliomark.marks.scribbles import Scribbles
 from gliomark.segmentation.masks import dilate, distance_to, erode, mask_of, parts_touching
 
 _REACH_MM = 10
+# Beyond this many, markers are specks that no hand drew. They keep only their own voxels.
+_MOST_MARKERS = 300
 # In robust standard deviations, over the sequences: a voxel this different stops a stroke's spread.
 _DIFFERENT = 2.0
 
@@ -34,16 +36,16 @@ def fill_under_strokes(codes: Array, strokes: Array) -> None:
 def adopt_near_strokes(case: Case, codes: Array, proposal: Array, strokes: Scribbles) -> None:
     """Take from `proposal` each differing part that a contradicting stroke lies in."""
     indices, inside = case.working.nearest(strokes.points)
-    wrong = mask_of(indices[contradicts(strokes.regions[inside], codes[*indices.T])], codes.shape)
+    regions, old, new = strokes.regions[inside], codes[*indices.T], proposal[*indices.T]
+    mended = contradicts(regions, old) & ~contradicts(regions, new)
     box = bounding_box(codes != proposal, margin=2)
-    if not wrong[box].any():
-        return
-    old, new = codes[box].copy(), proposal[box]
-    for code in np.unique(new[wrong[box]]):
-        differing = (new == code) & (old != code)
+    before, after = codes[box].copy(), proposal[box]
+    for region in np.unique(regions[mended]):
+        differing = contradicts(region, before) & ~contradicts(region, after)
+        seeds = mask_of(indices[mended & (regions == region)], codes.shape)[box]
         # Two outlines differ by a thin rind everywhere. Eroding keeps a change from following it.
-        core = parts_touching(erode(differing), dilate(wrong[box] & differing, 2))
-        codes[box][dilate(core, 2, within=differing)] = code
+        part = dilate(parts_touching(erode(differing), dilate(seeds, 2)), 2, within=differing)
+        codes[box][part] = after[part]
 
 
 def spread_strokes(case: Case, codes: Array, strokes: Scribbles, tumour_code: int) -> None:
@@ -52,7 +54,7 @@ def spread_strokes(case: Case, codes: Array, strokes: Scribbles, tumour_code: in
     strokes = strokes[inside]
     wrong = contradicts(strokes.regions, codes[*indices.T])
     share = np.bincount(strokes.markers, wrong) / np.maximum(np.bincount(strokes.markers), 1)
-    for marker in np.flatnonzero(share > 0.3):
+    for marker in np.flatnonzero(share > 0.3)[:_MOST_MARKERS]:
         chosen = wrong & (strokes.markers == marker)
         points, region = strokes.points[chosen], strokes.regions[chosen][0]
         reach = _REACH_MM * share[marker]

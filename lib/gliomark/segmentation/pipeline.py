@@ -88,16 +88,13 @@ def segment_case(
 def _from_marks(
     case: Case, marks: Marks, model: Model | None, current: Label | None, grid: Grid, *, solid: bool
 ) -> Segmentation:
-    strokes = marks.scribbles
+    strokes, version = marks.scribbles, None
     if not (marks.ellipses or strokes.tumour or current):
         if model is None:
             raise InputError(
                 "Only background is marked. Add an ellipse, or a stroke in the tumour."
             )
-        current = segment_case(case, Marks(), model).label
-        version = model.version
-    else:
-        version = None
+        current, version = segment_case(case, Marks(), model).label, model.version
 
     growth = grow(case, marks, solid=solid)
     start = np.zeros(case.head.shape, np.uint8)
@@ -106,35 +103,26 @@ def _from_marks(
         fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
 
     # Tissues come from the strokes, unless those show fewer than two and a model knows better.
-    codes = np.zeros_like(start)
-    tumour = growth.tumour | (start != 0)
-    marked = strokes.of(TISSUES)
+    codes, tumour, marked = np.zeros_like(start), growth.tumour | (start != 0), strokes.of(TISSUES)
+    tissues = bool(marked or (model and model.tissues) or (current and current.tissues))
+    tumour_code = Region.EDEMA if tissues else Region.WHOLE_TUMOR
     if model and model.tissues and len(np.unique(marked.regions)) < 2:
         codes[tumour], version = likeliest_tissues(predict(case, model), tumour), model.version
-        tissues = True
     elif marked:
-        codes[tumour], tissues = divide_tissues(case, growth.look, tumour, marked), True
+        codes[tumour] = divide_tissues(case, growth.look, tumour, marked)
     else:
-        tissues = current is not None and current.tissues
-        codes[tumour] = Region.EDEMA if tissues else Region.WHOLE_TUMOR
-    tumour_code = Region.EDEMA if tissues else Region.WHOLE_TUMOR
+        codes[tumour] = tumour_code
 
-    undivided = start == Region.WHOLE_TUMOR
-    start[undivided] = codes[undivided]
-    if marks.ellipses or strokes.tumour:
-        codes[~growth.tumour] = 0
     if current:
-        adopt_near_strokes(case, start, codes, strokes)
-        circled = _circled_anew(case, marks, start, codes)
-        start[circled] = codes[circled]
-        codes = start
+        undivided = start == Region.WHOLE_TUMOR
+        start[undivided] = codes[undivided]
+        codes = _corrected(case, marks, start, codes * growth.tumour)
     spread_strokes(case, codes, strokes, tumour_code)
 
     result = _onto(grid, case, _without_unseen_enhancement(case, codes))
-    if current and not grid.has_same_voxels(case.working):
-        result = _keep_detail(
-            result, current.on(grid).codes, _onto(grid, case, current.on(case.working).codes)
-        )
+    if current:
+        round_trip = _onto(grid, case, current.on(case.working).codes)
+        result = _keep_detail(result, current.on(grid).codes, round_trip)
     indices, inside = grid.nearest(strokes.points)
     impose_strokes(result, indices, strokes.regions[inside], tumour_code)
     lesions = [
@@ -145,11 +133,13 @@ def _from_marks(
     return Segmentation(Label(result, grid, tissues), case.sequences, version, lesions)
 
 
-def _circled_anew(case: Case, marks: Marks, start: Array, proposal: Array) -> Array:
-    """The proposed lesions whose ellipses lie where the current label has nothing."""
+def _corrected(case: Case, marks: Marks, current: Array, proposal: Array) -> Array:
+    """The current codes, changed where strokes or a new lesion's ellipse call for it."""
+    if marks.ellipses or marks.scribbles.tumour:
+        adopt_near_strokes(case, current, proposal, marks.scribbles)
     centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
-    missing = centres[start[*centres.T] == 0]
-    return parts_touching((proposal != 0) & (start == 0), mask_of(missing, start.shape))
+    missing = mask_of(centres[current[*centres.T] == 0], current.shape)
+    return np.where(parts_touching((proposal != 0) & (current == 0), missing), proposal, current)
 
 
 def _keep_detail(result: Array, current: Array, round_trip: Array) -> Array:

@@ -140,7 +140,7 @@ def _cut_along(case: Case, codes: Array, ellipse: Ellipse) -> Plane:
     image = np.concatenate(
         [resample(channel, working, grid, linear=True) for channel in raised], axis=2
     )
-    # The labels lie on a stepped sheet of voxels, which the plane itself just misses here and there.
+    # The labels lie on a stepped sheet of voxels, which the plane just misses here and there.
     sheets = [
         resample(
             codes, working, replace(grid, affine=grid.affine @ from_matvec(np.eye(3), [0, 0, up]))
