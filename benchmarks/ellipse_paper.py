@@ -77,5 +77,5 @@ if __name__ == "__main__":
         ],
         ["Dice, nine slices", "WT, whole volumes"],
         "ellipse-paper.png",
-        minutes=2,
+        minutes=1.5,
     )

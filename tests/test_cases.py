@@ -120,7 +120,7 @@ def test_datasets_give_channels_and_label_names(tmp_path, demo, phantom, style):
         s: read(demo / "studies/demo-1" / f"{s}.nii.gz")[0] for s in ("t2", "t1ce", "t1", "flair")
     }
     truth, affine = read(demo / "labels/demo-1.nii.gz")
-    channels = dict(enumerate(["T2w", "t1gd", "T1w", "FLAIR"]))
+    channels = dict(enumerate(["T2w", "t1gd", "T1w", " FLAIR "]))
     if style == "decathlon":
         labels = {
             "0": "background",

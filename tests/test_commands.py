@@ -74,7 +74,7 @@ def test_train_on_seg_files_then_segment_a_folder(tmp_path, demo):
         shutil.copytree(tmp_path / "labelled/demo-1", tmp_path / folder / "broken")
         (tmp_path / folder / "broken/t1.nii.gz").write_text("?")
 
-    trained = run("train", "--studies", "labelled", "--minutes", "0.5", cwd=tmp_path)
+    trained = run("train", "--studies", "labelled", "--option", "steps=120", cwd=tmp_path)
     assert "auto-1, trained on 3 cases, is now served" in trained.stdout, trained.stderr
     assert "Left out broken: t1.nii.gz" in trained.stdout
     assert "100%" in trained.stderr

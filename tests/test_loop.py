@@ -64,7 +64,7 @@ def saved(server):
 
 @pytest.fixture(scope="module")
 def trained(server, saved):
-    status = server.train(minutes=1.25, start="scratch")
+    status = server.train(steps=250, start="scratch")
     assert status["status"] == "DONE", status
     return status["result"]
 

@@ -125,8 +125,8 @@ def test_the_papers_measures():
 
 def test_two_stages_then_transfer_to_two_sequences(tmp_path, demo):
     source = annotate(Workspace(tmp_path / "source"), demo, ellipses=[1, 2, 3], dense=[3])
-    record = gliomark.train(demo / "studies", source, "multistream", minutes=0.5)
-    assert list(record["steps"]) == ["ellipses", "dense"]
+    record = gliomark.train(demo / "studies", source, "multistream", steps=80)
+    assert record["steps"] == {"ellipses": 80, "dense": 80}
 
     for number in (4, 5, 6):
         folder = tmp_path / f"small/studies/demo-{number}"
@@ -135,7 +135,7 @@ def test_two_stages_then_transfer_to_two_sequences(tmp_path, demo):
     with pytest.raises(InputError, match="--transfer-from"):
         gliomark.train(folder.parent, target, "multistream", start="transfer")
     record = gliomark.train(
-        folder.parent, target, "multistream", minutes=0.15, transfer_from=source, split="20/80"
+        folder.parent, target, "multistream", steps=30, transfer_from=source, split="20/80"
     )
     assert (record["started_from"], len(record["train_cases"])) == ("multistream-1", 1)
     assert sorted(record["train_cases"] + record["test"]["cases"]) == ["demo-4", "demo-5", "demo-6"]

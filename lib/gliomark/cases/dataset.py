@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from gliomark.cases.images import Segment, read_file
 from gliomark.cases.sequences import Sequence, split_sequence
@@ -28,14 +29,18 @@ def dataset_of(folder: Path) -> Dataset | None:
         if path.is_file():
             try:
                 return _parse(json.loads(read_file(path)))
-            except (ValueError, TypeError, AttributeError) as error:
+            except (ValueError, TypeError, AttributeError, OverflowError) as error:
                 raise InputError(f"dataset.json cannot be read: {error}") from error
     return None
 
 
 def _parse(description: dict[str, Any]) -> Dataset:
     names = description.get("channel_names") or description.get("modality") or {}
-    channels = {int(n): found[1] for n, name in names.items() if (found := split_sequence(name))}
+    channels = {
+        int(n): found[1]
+        for n, name in names.items()
+        if (found := split_sequence(normalize("NFKC", name).strip(" .")))
+    }
     values = {}
     for key, entry in description.get("labels", {}).items():
         name, held = (entry, key) if key.isdigit() else (key, entry)

@@ -10,6 +10,8 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     """The time budget of the whole run, reading and validation included."""
     start: Literal["current", "starter", "scratch", "transfer"] = "current"
     promote: Literal["if_better", "always"] = "if_better"
+    steps: Annotated[int, Field(ge=0)] = 0
+    """If not 0, each stage ends after so many steps, unless time runs out first."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 

@@ -3,6 +3,7 @@
 import pkgutil
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -51,7 +52,9 @@ def run_training(
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
         judged = len(judge.examples) * (2 if served else 1) + 1.5 * len(by_role["test"])
         reserve = recipe.seconds_per_case * judged + 0.3
-        steps = _run_stages(recipe, judge, began, began + seconds - reserve, progress, report)
+        steps = _run_stages(
+            recipe, judge, options.steps, began, began + seconds - reserve, progress, report
+        )
     except ConflictError as error:
         raise ConflictError(" ".join([str(error), *list(cohort.skipped.values())[:3]])) from error
 
@@ -92,6 +95,7 @@ def run_training(
 def _run_stages(
     recipe: Recipe[Any],
     judge: Judge,
+    most_steps: int,
     began: float,
     deadline: float,
     progress: Progress,
@@ -114,5 +118,7 @@ def _run_stages(
             report(progress)
 
         seconds = stage.share * (deadline - time.time())
-        steps[stage.name] = run_stage(recipe.network, stage, seconds, after_step)
+        steps[stage.name] = run_stage(
+            recipe.network, replace(stage, steps=most_steps or stage.steps), seconds, after_step
+        )
     return steps
