@@ -34,6 +34,10 @@ class Network(nn.Module):
         """The sequences that it reads."""
         return [Sequence(name) for name in self.settings.get("sequences", Sequence)]
 
+    def reads(self, case: Case) -> bool:
+        """Whether the case has any of its sequences."""
+        return not set(self.sequences).isdisjoint(case.sequences)
+
     def padded(self, case: Case) -> Tensor:
         """A case's image (4, X, Y, Z) on the network's device, with air added to fit its stride."""
         x, y, z = case.working.shape

@@ -19,7 +19,7 @@ _EVIDENCE_SHARE = 0.1
 
 def predict(case: Case, model: Model) -> Array:
     """Probabilities (classes, X, Y, Z) on the working grid."""
-    if not set(case.sequences) & set(model.network.sequences):
+    if not model.network.reads(case):
         needed = " or ".join(sequence.caption for sequence in model.network.sequences)
         raise InputError(f"The model {model.version} reads {needed}, which {case.id} lacks.")
     return model.network.probabilities(case).numpy()

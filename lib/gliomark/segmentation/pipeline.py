@@ -100,6 +100,7 @@ def _from_marks(
     start = np.zeros(case.head.shape, np.uint8)
     if current:
         start = np.ascontiguousarray(current.on(case.working).codes)
+        round_trip = _onto(grid, case, start)
         fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
 
     # Tissues come from the strokes, unless those show fewer than two and a model knows better.
@@ -121,7 +122,6 @@ def _from_marks(
 
     result = _onto(grid, case, _without_unseen_enhancement(case, codes))
     if current:
-        round_trip = _onto(grid, case, current.on(case.working).codes)
         result = _keep_detail(result, current.on(grid).codes, round_trip)
     indices, inside = grid.nearest(strokes.points)
     impose_strokes(result, indices, strokes.regions[inside], tumour_code)

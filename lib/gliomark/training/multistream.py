@@ -113,9 +113,7 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
             yield self._stage("dense", pools[:], len(dense), share=1)
 
     def _if_readable(self, cut: Callable[[Example], Slices]) -> Callable[[Example], Slices | None]:
-        return lambda example: (
-            cut(example) if set(self.network.sequences) & set(example.case.sequences) else None
-        )
+        return lambda example: cut(example) if self.network.reads(example.case) else None
 
     def _stage(self, name: str, pools: list[Pool[Slices]], cases: int, share: float) -> Stage:
         rng = self._cohort.rng

@@ -158,7 +158,7 @@ class SUNetRecipe(Recipe[SUNetOptions]):
         return hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
 
     def _usable(self, example: Example) -> bool:
-        usable = bool(set(self.network.sequences) & set(example.case.sequences))
+        usable = self.network.reads(example.case)
         self.tissues |= usable and example.tissues
         return usable
 
