@@ -5,9 +5,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from gliomark import Workspace
+from gliomark.networks.model import Model
+
 DATA = Path(
     os.environ.get("GLIOMARK_DATA") or Path(__file__).parents[2] / "shared" / "data"
 ).absolute()
+HELD_OUT = Path(__file__).with_name("held-out")
 
 
 def split() -> dict[str, list[str]]:
@@ -35,3 +39,15 @@ def link_studies(folder: Path, cases: Iterable[str]) -> Path:
             if scan != reference(case):
                 (folder / case / scan.name).symlink_to(scan)
     return folder
+
+
+def held_out_workspace(folder: Path) -> Workspace:
+    """A new workspace that serves the starter's twin, which has not seen the test cases.
+
+    The starter itself has seen all 19, so it is never scored on them.
+    """
+    workspace = Workspace(folder)
+    model = Model.decode((HELD_OUT / "model.safetensors").read_bytes(), "held-out")
+    record = json.loads((HELD_OUT / "record.json").read_bytes())
+    workspace.models.promote("auto", workspace.models.add("auto", model, record))
+    return workspace

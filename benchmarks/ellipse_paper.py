@@ -1,20 +1,15 @@
 """The ellipse paper's tables: `python -m benchmarks.ellipse_paper`."""
 
-from typing import Any
+from functools import partial
 
-import gliomark
 from benchmarks.experiments import Bench, Experiment, Row, main
 from gliomark.evaluation.confusion import confusion, measures
 
 DENSE = 3
 
 
-def _train(
-    bench: Bench, workspace: gliomark.Workspace, seed: int, share: float = 1, **options: Any
-) -> Row:
-    gliomark.train(
-        bench.studies, workspace, "multistream", minutes=share * bench.minutes, seed=seed, **options
-    )
+def _row(bench: Bench, name: str, options: dict[str, object], **cases: list[str]) -> Row:
+    workspace, seconds = bench.trained(name, {"model": "multistream", **options}, **cases)
     pairs = bench.results(workspace, "multistream")
     nine = measures([confusion(*pair, nine_slices=True) for pair in pairs])
     return {
@@ -23,39 +18,32 @@ def _train(
         "Tumour accuracy": nine["tumor_accuracy"],
         "Specificity": nine["specificity"],
         "WT, whole volumes": measures([confusion(*pair) for pair in pairs])["dice"],
+        "Seconds": seconds,
     }
 
 
 def refined(bench: Bench, seed: int) -> Row:
-    return _train(
-        bench, bench.workspace(f"refined-{seed}", bench.train, dense=bench.pick(DENSE, seed)), seed
+    options: dict[str, object] = {"seed": seed, "steps": bench.steps // 2}
+    return _row(
+        bench, f"refined-{seed}", options, ellipses=bench.train, dense=bench.pick(DENSE, seed)
     )
 
 
 def dense(bench: Bench, seed: int) -> Row:
-    return _train(bench, bench.workspace(f"dense-{seed}", dense=bench.train), seed)
+    return _row(bench, f"dense-{seed}", {"seed": seed, "steps": bench.steps}, dense=bench.train)
 
 
 def weak(bench: Bench, seed: int) -> Row:
-    return _train(bench, bench.workspace(f"weak-{seed}", bench.train), seed)
+    return _row(bench, f"weak-{seed}", {"seed": seed, "steps": bench.steps}, ellipses=bench.train)
 
 
-def transferred(bench: Bench, seed: int) -> Row:
-    """From the four-stream model of the row `weak`."""
-    workspace = bench.workspace(f"transferred-{seed}", dense=bench.pick(DENSE, seed))
-    return _train(
-        bench,
-        workspace,
-        seed,
-        0.3,
-        sequences="t1ce+flair",
-        transfer_from=bench.folder / f"weak-{seed}",
-    )
-
-
-def small(bench: Bench, seed: int) -> Row:
-    workspace = bench.workspace(f"small-{seed}", dense=bench.pick(DENSE, seed))
-    return _train(bench, workspace, seed, 0.3, sequences="t1ce+flair")
+def small(bench: Bench, seed: int, *, transfer: bool) -> Row:
+    """Transfer is from the four-stream model of the row `weak`."""
+    options: dict[str, object] = {"seed": seed, "steps": bench.steps // 3}
+    options["sequences"] = "t1ce+flair"
+    if transfer:
+        options["transfer-from"] = bench.folder / f"weak-{seed}"
+    return _row(bench, f"small-{transfer}-{seed}", options, dense=bench.pick(DENSE, seed))
 
 
 if __name__ == "__main__":
@@ -69,13 +57,15 @@ if __name__ == "__main__":
             Experiment("Ellipses alone", weak, False, {}),
             Experiment(
                 "T1ce and FLAIR, 3 dense, transferred",
-                transferred,
+                partial(small, transfer=True),
                 False,
                 {"Dice, nine slices": 0.9104},
             ),
-            Experiment("T1ce and FLAIR, 3 dense, from scratch", small, False, {}),
+            Experiment(
+                "T1ce and FLAIR, 3 dense, from scratch", partial(small, transfer=False), False, {}
+            ),
         ],
         ["Dice, nine slices", "WT, whole volumes"],
         "ellipse-paper.png",
-        minutes=1.5,
+        steps=1000,
     )

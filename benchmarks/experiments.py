@@ -1,7 +1,11 @@
 """What the two papers' tables share: a workspace for each run, scoring, a table and a plot."""
 
 import argparse
+import shutil
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +16,8 @@ from matplotlib.figure import Figure
 
 import gliomark
 from benchmarks import data
+
+MOST_MINUTES = 10
 
 type Row = dict[str, float]
 
@@ -29,12 +35,13 @@ class Experiment:
 class Bench:
     train: list[str]
     test: list[str]
-    minutes: float
+    steps: int
     folder: Path
 
     @cached_property
     def studies(self) -> Path:
-        return data.link_studies(self.folder / "studies", self.train)
+        folder = self.folder / "studies"
+        return folder if folder.exists() else data.link_studies(folder, self.train)
 
     @cached_property
     def cases(self) -> dict[str, gliomark.Case]:
@@ -42,15 +49,36 @@ class Bench:
             name: gliomark.load_case(data.DATA / "brats" / name) for name in self.train + self.test
         }
 
-    def workspace(
+    def trained(
         self,
         name: str,
+        options: dict[str, object],
         ellipses: Iterable[str] = (),
         scribbles: Iterable[str] = (),
         dense: Iterable[str] = (),
-    ) -> gliomark.Workspace:
-        """A new workspace with these cases' marks and labels, and the same roles as every other."""
-        workspace = gliomark.Workspace(self.folder / name)
+    ) -> tuple[gliomark.Workspace, float]:
+        """A workspace in which `gliomark train` has run on these cases, and the seconds it took."""
+        path, timing = self.folder / name, self.folder / f"{name}.seconds"
+        if not timing.exists():
+            shutil.rmtree(path, ignore_errors=True)
+            self._annotate(gliomark.Workspace(path), ellipses, scribbles, dense)
+            command = [sys.executable, "-m", "gliomark", "train", "--minutes", str(MOST_MINUTES)]
+            command += ["--studies", str(self.studies), "--workspace", str(path)]
+            for key, value in options.items():
+                own = key in ("model", "transfer-from")
+                command += [f"--{key}={value}" if own else f"--option={key}={value}"]
+            began = time.monotonic()
+            subprocess.run(command, check=True, capture_output=True)
+            timing.write_text(f"{time.monotonic() - began:.1f}")
+        return gliomark.Workspace(path), float(timing.read_text())
+
+    def _annotate(
+        self,
+        workspace: gliomark.Workspace,
+        ellipses: Iterable[str],
+        scribbles: Iterable[str],
+        dense: Iterable[str],
+    ) -> None:
         workspace.roles(self.train)
         for case in ellipses:
             workspace.save_ellipses(self.cases[case], gliomark.load_ellipses(data.ellipses(case)))
@@ -60,7 +88,6 @@ class Bench:
             )
         for case in dense:
             workspace.save_label(self.cases[case], gliomark.load_label(data.reference(case)))
-        return workspace
 
     def pick(self, count: int, seed: int) -> list[str]:
         """Cases at random, among those that are trained on."""
@@ -82,10 +109,11 @@ class Bench:
 
 
 def main(
-    description: str, experiments: list[Experiment], plotted: list[str], plot: str, minutes: float
+    description: str, experiments: list[Experiment], plotted: list[str], plot: str, steps: int
 ) -> None:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--minutes", type=float, default=minutes, help="for each run")
+    parser.add_argument("--steps", type=int, default=steps, help="for each run")
+    parser.add_argument("--keep", type=Path, help="a folder for the runs; finished ones are reused")
     parser.add_argument("--seeds", type=int, default=3, help="for the rows that are repeated")
     parser.add_argument("--only", nargs="+", help="the rows whose names start with these")
     parser.add_argument(
@@ -101,7 +129,7 @@ def main(
 
     table: dict[str, list[Row]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(train, test, arguments.minutes, Path(folder))
+        bench = Bench(train, test, arguments.steps, (arguments.keep or Path(folder)).absolute())
         for experiment in experiments:
             if not arguments.only or experiment.name.startswith(tuple(arguments.only)):
                 seeds = range(arguments.seeds if experiment.repeated else 1)

@@ -1,8 +1,5 @@
 """The MS-FLIM paper's tables: `python -m benchmarks.flim_paper`."""
 
-import subprocess
-import sys
-import time
 from functools import partial
 
 import numpy as np
@@ -16,29 +13,10 @@ SCRIBBLED = 8
 
 def regime(name: str, bench: Bench, seed: int) -> Row:
     dense = [] if name == "no-backpropagation" else bench.train
-    workspace = bench.workspace(
-        f"{name}-{seed}", scribbles=bench.pick(SCRIBBLED, seed), dense=dense
+    options = {"model": "sunet", "regime": name, "seed": seed, "steps": bench.steps}
+    workspace, seconds = bench.trained(
+        f"{name}-{seed}", options, scribbles=bench.pick(SCRIBBLED, seed), dense=dense
     )
-    command = [
-        sys.executable,
-        "-m",
-        "gliomark",
-        "train",
-        "--model",
-        "sunet",
-        "--option",
-        f"regime={name}",
-    ]
-    command += ["--studies", str(bench.studies), "--workspace", str(workspace.path)]
-    began = time.monotonic()
-    subprocess.run(
-        [*command, "--minutes", str(bench.minutes), "--seed", str(seed)],
-        check=True,
-        stderr=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-    )
-    seconds = time.monotonic() - began
-
     pairs = bench.results(workspace, "sunet")
     means = mean_scores([score_label(*pair) for pair in pairs])
     cores = [dice(*(label.codes == Region.NECROTIC_CORE for label in pair)) for pair in pairs]
@@ -79,5 +57,5 @@ if __name__ == "__main__":
         ],
         ["WT", "TC", "ET", "NC"],
         "flim-paper.png",
-        minutes=3.5,
+        steps=1500,
     )

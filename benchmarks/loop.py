@@ -1,36 +1,31 @@
 """Dice, time and memory of the whole loop over HTTP: `python -m benchmarks.loop`."""
 
-import argparse
 import json
 import re
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import httpx
+import numpy as np
 
 from benchmarks import data
 from benchmarks.server import Server, running
+from gliomark import Region
 from gliomark.cases.images import decode_image
 from gliomark.evaluation.scores import Scores, mean_scores, score_label
 from gliomark.marks.label_files import decode_label, read_label
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=5, help="of training; 0 for none")
-    minutes = parser.parse_args().minutes
     split = data.split()
     with tempfile.TemporaryDirectory() as name:
         studies = data.link_studies(Path(name) / "studies", split["train"] + split["test"])
-        with running(
-            "serve", "--studies", studies, "--workspace", Path(name) / "workspace"
-        ) as server:
+        workspace = data.held_out_workspace(Path(name) / "workspace")
+        with running("serve", "--studies", studies, "--workspace", workspace.path) as server:
             print("| Input | Cases | WT | TC | ET | Median time |\n|---|---|---|---|---|---|")
             _from_marks(server, split)
-            if minutes:
-                _automatic(server, split, minutes)
+            _with_the_model(server, split["test"])
             peak = re.findall(
                 r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text()
             )
@@ -57,21 +52,22 @@ def _from_marks(server: Server, split: dict[str, list[str]]) -> None:
             _row("", f"{len(split['test'])} test", [by_case[case] for case in split["test"]])
 
 
-def _automatic(server: Server, split: dict[str, list[str]], minutes: float) -> None:
-    for case in split["train"]:
-        server.save(case, "ellipses", data.ellipses(case)).raise_for_status()
-    began = time.monotonic()
-    status = server.train(minutes=minutes, start="scratch")
-    seconds = time.monotonic() - began
-    results = []
-    for case in split["test"]:
-        server.infer("auto", case).raise_for_status()
-        results.append(_measure(server.infer("auto", case), case))
-    _row(f"No marks, after {minutes:g} minutes on ellipses", f"{len(results)} test", results)
-    print(
-        f"\nTraining took {seconds:.0f} s, in steps: {status['result']['steps']}.",
-        status["details"][-1],
-    )
+def _with_the_model(server: Server, cases: list[str]) -> None:
+    results: dict[str, list[tuple[Scores, float]]] = {}
+    for case in cases:
+        one = json.loads(data.ellipses(case).read_bytes())["ellipses"][:1]
+        clicks = np.argwhere(read_label(data.reference(case)).codes == Region.EDEMA)[::997].tolist()
+        server.infer("ellipse", case, ellipses=one, edema=clicks[:1])
+        replies = {
+            "A further click": server.infer("ellipse", case, ellipses=one, edema=clicks[:2]),
+            "One ellipse": server.infer("ellipse", case, ellipses=one),
+            "Scribbles": server.infer("scribbles", case, data.scribbles(case)),
+            "No marks": server.infer("auto", case),
+        }
+        for marks, reply in replies.items():
+            results.setdefault(marks, []).append(_measure(reply, case))
+    for marks, measured in results.items():
+        _row(f"{marks}, with the starter", f"{len(cases)} test", measured)
 
 
 def _measure(reply: httpx.Response, case: str) -> tuple[Scores, float]:

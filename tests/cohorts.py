@@ -35,11 +35,6 @@ def cohort_of(workspace, demo):
 def take_steps(network, stage, batch, steps):
     """The first and last loss of some steps on one batch."""
     losses = []
-    run_stage(
-        network,
-        replace(stage, batch=lambda: batch, steps=steps),
-        1e6,
-        lambda _, loss: losses.append(loss),
-    )
+    run_stage(network, replace(stage, batch=lambda: batch), steps, 1e6, losses.append)
     assert len(losses) == steps
     return losses[0], losses[-1]

@@ -48,6 +48,12 @@ def real(real_data):
 
 
 @pytest.fixture(scope="session")
+def held_out(tmp_path_factory):
+    """A workspace to read from, whose model is the starter's twin. It has not seen `real`."""
+    return data.held_out_workspace(tmp_path_factory.mktemp("held-out"))
+
+
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     write_demo(folder)
@@ -62,6 +68,8 @@ def phantom(demo):
 def pytest_sessionfinish(session):
     """In CI, a test may be skipped only for want of a GPU."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if hasattr(session.config, "workerinput"):
+        return
     skipped = [
         report for report in reporter.stats.get("skipped", []) if "gpu" not in report.keywords
     ]

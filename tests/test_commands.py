@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import socket
@@ -10,8 +11,7 @@ import httpx
 import pytest
 
 import gliomark
-from benchmarks.server import running
-from tests.files import dice, read, read_as_slicer
+from tests.files import dice, read_as_slicer
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,7 +47,9 @@ def test_segment_from_slicer_files_then_evaluate(tmp_path, real, real_data):
         lines / "short_axis.mrk.json",
     ]
     marks += ["--scribbles", real_data / "slicer/scribbles_overlap.seg.nrrd"]
-    done = run("segment", real.folder, *marks, "-o", f"out/{real.id}.nrrd", cwd=tmp_path)
+    done = run(
+        "segment", real.folder, *marks, "--model=none", "-o", f"out/{real.id}.nrrd", cwd=tmp_path
+    )
     assert "enhancing_tumor" in done.stdout, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
@@ -74,13 +76,19 @@ def test_train_on_seg_files_then_segment_a_folder(tmp_path, demo):
         shutil.copytree(tmp_path / "labelled/demo-1", tmp_path / folder / "broken")
         (tmp_path / folder / "broken/t1.nii.gz").write_text("?")
 
-    trained = run("train", "--studies", "labelled", "--option", "steps=120", cwd=tmp_path)
-    assert "auto-1, trained on 3 cases, is now served" in trained.stdout, trained.stderr
+    options = ["--option", "steps=70", "--start", "scratch"]
+    trained = run("train", "--studies", "labelled", *options, cwd=tmp_path)
+    assert "auto-1, trained on 3 cases, is kept but not served" in trained.stdout, trained.stderr
+    assert "too few cases" in trained.stdout
+    assert "gliomark models --serve auto-1" in trained.stdout
+    listed = run("models", "--serve", "auto-1", cwd=tmp_path).stdout.splitlines()
+    assert [line[:9] for line in listed] == ["  starter", "* auto-1 "]
     assert "Left out broken: t1.nii.gz" in trained.stdout
     assert "100%" in trained.stderr
 
     segmented = run("segment", "new", "-o", "out", cwd=tmp_path)
     assert "1 of 3 cases could not be segmented" in segmented.stderr
+    assert "auto-1" in segmented.stdout
     report = gliomark.evaluate(tmp_path / "out", demo / "labels")
     assert list(report["cases"]) == ["demo-5", "demo-6"]
     assert report["mean"]["WT"] > 0.6
@@ -102,11 +110,21 @@ def test_serve_refuses_to_listen_beyond_loopback(tmp_path, demo):
     assert "ssh -L" in done.stderr
 
 
-def test_the_demo_serves_and_segments(demo):
-    with running("demo", "--no-browser") as server:
-        assert server.http.get("/info/").json()["datastore"] == {"total": 6, "completed": 0}
-        label = read(server.infer("ellipse", "demo-2", demo / "marks/demo-2/ellipses.json"))[0]
-    assert dice(label, read(demo / "labels/demo-2.nii.gz")[0]) > 0.85
+def test_simulate_writes_every_round_and_a_plot(tmp_path, demo):
+    for number in range(1, 5):
+        folder = shutil.copytree(demo / f"studies/demo-{number}", tmp_path / f"cases/demo-{number}")
+        shutil.copy(demo / f"labels/demo-{number}.nii.gz", folder / "seg.nii.gz")
+    plan = ["--marks", "scribbles", "--rounds", 1, "--batch", 1, "--steps", 2, "--test", "demo-4"]
+    done = run("simulate", "cases", "-o", "plan", *plan, "--effort", "scribbles=3", cwd=tmp_path)
+    assert "informative − random" in done.stdout, done.stderr
+    rows = list(csv.DictReader((tmp_path / "plan/simulation.csv").read_text().splitlines()))
+    assert [(row["strategy"], float(row["minutes"])) for row in rows] == [
+        (strategy, minutes) for strategy in ("informative", "random") for minutes in (0, 3)
+    ]
+    starter = gliomark.segment(demo / "studies/demo-4").label
+    expected = gliomark.evaluate(starter, demo / "labels/demo-4.nii.gz")["mean"]["WT"]
+    assert float(rows[0]["WT"]) == pytest.approx(expected, abs=0.002)
+    assert (tmp_path / "plan/simulation.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_monai_labels_own_launcher_starts_the_app_with_its_guards(tmp_path, demo):

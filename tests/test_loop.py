@@ -43,6 +43,7 @@ def folder(tmp_path_factory, real_data):
 @pytest.fixture(scope="module")
 def server(folder):
     before = digest(folder / "studies")
+    data.held_out_workspace(folder / "workspace")
     with running(
         "serve", "--studies", folder / "studies", "--workspace", folder / "workspace"
     ) as server:
@@ -54,7 +55,7 @@ def server(folder):
 def saved(server):
     """Ellipses on two cases, scribbles on one, and final labels on three."""
     assert "nothing to train on" in server.http.post("/train/auto").json()["detail"]
-    assert server.infer("auto", UNMARKED[0]).status_code == 409
+    assert server.infer("sunet", UNMARKED[0]).status_code == 409
     for case in MARKED[:2]:
         server.save(case, "ellipses", data.ellipses(case)).raise_for_status()
     server.save(MARKED[2], "scribbles", data.scribbles(MARKED[2])).raise_for_status()
@@ -64,7 +65,7 @@ def saved(server):
 
 @pytest.fixture(scope="module")
 def trained(server, saved):
-    status = server.train(steps=250, start="scratch")
+    status = server.train(steps=15, promote="always")
     assert status["status"] == "DONE", status
     return status["result"]
 
@@ -104,17 +105,30 @@ def test_a_draft_is_kept_per_user_and_does_not_count_as_saved(server, saved):
     assert server.http.get("/datastore/").json()["completed"] == 6
 
 
+def test_marks_can_be_taken_back(server, saved):
+    def replace_marks(**params):
+        form = {"params": json.dumps(params)}
+        return server.http.put("/datastore/marks", params={"image": UNMARKED[0]}, data=form).json()
+
+    ellipses = json.loads(data.ellipses(UNMARKED[0]).read_text())
+    assert replace_marks(ellipses=ellipses)["saved"] == {"ellipses": 1}
+    assert server.http.get("/datastore/").json()["completed"] == 7
+    assert replace_marks()["saved"] == {"ellipses": 2}
+    assert server.http.get("/datastore/").json()["completed"] == 6
+    assert server.http.get(f"/datastore/label?label={UNMARKED[0]}&tag=ellipses").status_code == 404
+
+
 def test_the_new_model_segments_unmarked_cases(server, trained):
-    assert sorted(trained["train_cases"] + trained["validation_cases"]) == MARKED
-    assert len(trained["validation_cases"]) == 1
+    assert len(trained["train_cases"]) == 5
+    assert trained["validation_cases"] == []  # The model that it started from has seen the sixth.
     reply = server.infer("auto", UNMARKED[0], output="json").json()
-    assert (reply["model_version"], reply["sequences"]) == ("auto-1", ["flair", "t1ce", "t2", "t1"])
+    assert (reply["model_version"], reply["sequences"]) == ("auto-2", ["flair", "t1ce", "t2", "t1"])
     assert list(reply["label_names"]) == ["necrotic_core", "edema", "enhancing_tumor"]
     scores = [
         dice(read(server.infer("auto", case))[0], read(data.reference(case))[0])
         for case in UNMARKED
     ]
-    assert np.mean(scores) > 0.5
+    assert np.mean(scores) > 0.7
 
 
 def test_the_model_gives_an_ellipse_its_tissues_unless_told_not_to(server, trained):
@@ -125,18 +139,28 @@ def test_the_model_gives_an_ellipse_its_tissues_unless_told_not_to(server, train
         for network in ("served", "none")
     ]
     assert [(reply["model_version"], len(reply["label_names"])) for reply in replies] == [
-        ("auto-1", 3),
+        ("auto-2", 3),
         (None, 1),
     ]
 
 
-@pytest.mark.parametrize("strategy", ["informative", "random"])
-def test_the_next_cases_are_the_unmarked_ones(server, trained, strategy):
-    samples = [server.http.post(f"/activelearning/{strategy}").json() for _ in UNMARKED]
-    assert sorted(sample["id"] for sample in samples) == UNMARKED
-    if strategy == "informative":
-        first, second, third = (sample["uncertainty"] for sample in samples)
-        assert first >= second >= third > 0
+def test_each_unmarked_case_goes_to_one_annotator_with_advice(server, trained):
+    scoring = server.http.post("/scoring/informative?run_sync=true").json()
+    assert (scoring["status"], scoring["result"]["scored"]) == ("DONE", 9)
+    assert "informative" in server.http.get("/info/").json()["scoring"]
+
+    def ask(user, strategy="informative"):
+        return server.http.post(f"/activelearning/{strategy}", json={"client_id": user}).json()
+
+    # Segmenting a case holds it, and all three have been segmented.
+    assert ask("cy") == ask("cy", "random") == {}
+    samples = [ask("ann"), ask(""), ask("")]
+    assert [samples[0]["id"], *sorted(sample["id"] for sample in samples[1:])] == UNMARKED
+    for sample in samples:
+        areas = np.count_nonzero(read(data.reference(sample["id"]))[0], axis=(0, 1))
+        assert sample["slice"]["axis"] == 2
+        assert areas[sample["slice"]["index"]] > 0.7 * areas.max()
+        assert sample["worth_dense_label"] in (True, False)
 
 
 def test_a_run_reports_progress_leaves_the_server_answering_and_stops(server, trained):
@@ -148,7 +172,7 @@ def test_a_run_reports_progress_leaves_the_server_answering_and_stops(server, tr
     assert 0 <= stats["epoch"] < stats["total_epochs"]
     assert not stats["total_time"]
     assert stats["best_metric"] is not None
-    assert server.infer("auto", UNMARKED[0], output="json").json()["model_version"] == "auto-1"
+    assert server.infer("auto", UNMARKED[0], output="json").json()["model_version"] == "auto-2"
 
     stopped = server.http.delete("/train/").json()
     assert stopped["status"] == "STOPPED"
@@ -160,11 +184,20 @@ def test_a_run_reports_progress_leaves_the_server_answering_and_stops(server, tr
 def test_retraining_keeps_roles_and_old_models_and_serves_the_new_one(server, folder, trained):
     result = server.train(minutes=0.05, promote="always")["result"]
     assert (result["started_from"], result["validation_cases"]) == (
-        "auto-1",
+        "auto-2",
         trained["validation_cases"],
     )
-    assert server.infer("auto", UNMARKED[0], output="json").json()["model_version"] == "auto-2"
-    assert Workspace(folder / "workspace").models.load("auto", 1).version == "auto-1"
+    assert server.infer("auto", UNMARKED[0], output="json").json()["model_version"] == "auto-3"
+    assert Workspace(folder / "workspace").models.load("auto", 2).version == "auto-2"
+
+
+def test_any_version_can_be_served_again(server, trained):
+    for version in ("starter", "auto-2"):
+        history = server.http.put("/models/served", json={"model_version": version}).json()["auto"]
+        assert [record["model_version"] for record in history if record["served"]] == [version]
+        assert server.infer("auto", UNMARKED[1], output="json").json()["model_version"] == version
+    for version in ("auto-9", "sunet-0", "../auto-1", "auto"):
+        assert server.http.put("/models/served", json={"model_version": version}).status_code == 404
 
 
 def test_training_does_not_outlive_a_killed_server(server, trained):

@@ -48,7 +48,7 @@ def test_the_paper_preset_trains_in_two_stages(tmp_path, demo):
     assert isinstance(weak.optimiser, torch.optim.Adagrad)
     assert (weak.rate(0.5), weak.optimiser.param_groups[0]["weight_decay"]) == (1e-3, 2e-3)
     images, codes = weak.batch()
-    assert images.shape == (16, 4, 176, 176)
+    assert images.shape == (16, 5, 176, 176)
     assert set(codes.unique().tolist()) == {0, Region.BACKGROUND, Region.WHOLE_TUMOR}
     assert dense.batch()[1].all()
     before, after = take_steps(recipe.network, weak, (images[:2], codes[:2]), 4)

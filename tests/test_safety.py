@@ -61,7 +61,7 @@ def test_other_sites_are_refused(server, headers, method, path):
 
 
 def test_its_own_page_is_served(server):
-    assert "2 cases" in server.http.get("/", headers={"Origin": server.url}).text
+    assert "For research only" in server.http.get("/", headers={"Origin": server.url}).text
 
 
 def test_no_path_is_taken_from_a_request(server, folder, demo):
@@ -107,7 +107,7 @@ def test_scans_cannot_be_deleted_or_replaced(server, folder, method, path):
         ("magic", "good", None, {}, 404, "no model 'magic'"),
         ("ellipse", "nobody", None, {}, 404, "no case 'nobody'"),
         ("ellipse", "broken", None, {"ellipses": [ELLIPSE]}, 400, "t2.nii.gz is truncated"),
-        ("ellipse", "good", None, {}, 400, "Nothing is marked"),
+        ("ellipse", "good", None, {"network": "none"}, 400, "Nothing is marked"),
         (
             "ellipse",
             "good",
@@ -139,6 +139,7 @@ def test_bad_input_names_its_cause(server, model, case, label, params, status, c
         ("/train/auto", '{"minutes": -1}', "minutes"),
         ("/train/auto", '{"start": "x"}', "start"),
         ("/train/auto", "[", "not JSON"),
+        ("/train/sunet", '{"start": "starter"}', "starter is an auto model"),
         ("/train/magic", "", "no model 'magic'"),
         ("/activelearning/magic", "", "no strategy 'magic'"),
         ("/infer/auto?image=good&output=pdf", "", "output"),

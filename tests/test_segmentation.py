@@ -1,11 +1,15 @@
+"""Segmenting from marks with no trained model."""
+
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from scipy import ndimage
 
-from gliomark import Ellipse, InputError, Region, Scribbles, evaluate, load_case, segment
+import gliomark
+from gliomark import Ellipse, InputError, Region, Scribbles, evaluate, load_case
 from gliomark.flim.filters import FilterBank, MarkedPatches
 from gliomark.flim.patches import Patches
 from gliomark.marks.marks import Marks
@@ -13,6 +17,8 @@ from gliomark.marks.regions import TISSUES
 from gliomark.training.examples import Example
 from tests.files import dice, reoriented, rewrite_case
 from tests.lesions import with_mirrored_lesion
+
+segment = partial(gliomark.segment, model=None)
 
 
 def scores(result, truth):
@@ -151,7 +157,7 @@ def test_an_unmarked_lesion_is_pointed_out_and_not_taught_as_healthy(real, two_l
     assert not result.label.on(case.working).codes[second].any()
     (lesion,) = result.unmarked_lesions
     assert np.linalg.norm(lesion["center"] - ellipse.center) < 10
-    target = Example(case, Marks(tuple(real.ellipses)), None).target
+    target = Example(case, Marks(tuple(real.ellipses)), None).target.codes
     assert (target[second] == Region.BACKGROUND).mean() < 0.02
     assert (target[case.head] == Region.BACKGROUND).mean() > 0.85
 
@@ -191,5 +197,5 @@ def test_marks_that_cannot_be_used_name_the_cause(phantom):
         segment(phantom, scribbles=Scribbles.from_clicks(np.array([[500.0, 0, 0]]), Region.EDEMA))
     with pytest.raises(InputError, match="Only background"):
         segment(phantom, scribbles=Scribbles.from_clicks(np.zeros((1, 3)), Region.BACKGROUND))
-    with pytest.raises(InputError, match="No model has been trained"):
+    with pytest.raises(InputError, match="has not been trained"):
         segment(phantom)

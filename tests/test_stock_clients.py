@@ -13,7 +13,7 @@ from benchmarks import data
 from benchmarks.server import running
 from tests.files import SEQUENCES, dice, read, read_as_slicer, reoriented, write
 
-PATIENTS = {"patient a": "BraTS2021_00000", "patient b": "BraTS2021_00003"}
+PATIENTS = {"patient a": "BraTS2021_00000", "patient b": "BraTS2021_00005"}
 
 
 class Plugin:
@@ -78,6 +78,7 @@ def server(tmp_path_factory, real_data):
                 write(target, *reoriented(*read(source)))
             else:
                 target.symlink_to(source)
+    data.held_out_workspace(folder / "workspace")
     with running(
         "serve", "--studies", folder / "studies", "--workspace", folder / "workspace"
     ) as server:
@@ -140,7 +141,8 @@ def test_next_sample_never_shows_the_wrong_patient(server, plugin):
         assert content == (data.DATA / "brats" / case / f"{case}_flair.nii.gz").read_bytes()
         assert sample["checksum"] == f"SHA256:{hashlib.sha256(content).hexdigest()}"
         assert "path" not in sample
-        assert plugin.infer("auto", sample["id"], {}) == {}
+        assert dice(sum(plugin.infer("auto", sample["id"], {}).values()), truth(sample["id"])) > 0.6
+        assert plugin.infer("sunet", sample["id"], {}) == {}
 
 
 def test_another_sequence_is_served_and_labelled_on_its_own_grid(server, plugin):
@@ -150,10 +152,8 @@ def test_another_sequence_is_served_and_labelled_on_its_own_grid(server, plugin)
     assert np.allclose(
         read(server.http.get("/datastore/image", params={"image": ids[0]}))[1], affine
     )
-    assert (
-        dice(plugin.infer("ellipse", ids[0], {"roi": box_round(expected)})["whole_tumor"], expected)
-        > 0.8
-    )
+    segments = plugin.infer("ellipse", ids[0], {"roi": box_round(expected)})
+    assert dice(sum(segments.values()), expected) > 0.8
 
 
 @pytest.mark.parametrize("patient", PATIENTS)
@@ -162,12 +162,12 @@ def test_a_box(plugin, patient):
         "label": "edema",
         "roi": box_round(truth(patient)),
     }
-    assert dice(plugin.infer("ellipse", patient, params)["whole_tumor"], truth(patient)) > 0.8
+    assert dice(sum(plugin.infer("ellipse", patient, params).values()), truth(patient)) > 0.8
 
 
 def test_a_flat_box_that_leaves_the_scan(plugin):
     segments = plugin.infer("ellipse", "patient a", {"roi": [161, 115, 48, 117, 74, 74]})
-    assert dice(segments["whole_tumor"], truth("patient a")) > 0.85
+    assert dice(sum(segments.values()), truth("patient a")) > 0.85
     with pytest.raises(MONAILabelClientException) as refusal:
         plugin.infer("ellipse", "patient a", {"roi": [300, 400, 0, 9, 0, 9]})
     assert "outside the scan" in refusal.value.msg
@@ -216,7 +216,7 @@ def test_box_then_scribbles_then_submit_then_train(server, plugin):
     assert reply["saved"] == {"final": 1, "ellipses": 1, "scribbles": 1}
     final = read(Path(plugin.client.download_label("patient b", "final")))[0]
     assert np.array_equal(final == 3, segments["enhancing_tumor"])
-    assert np.array_equal(final != 0, segments["whole_tumor"] | segments["enhancing_tumor"])
+    assert np.array_equal(final != 0, sum(segments.values()) > 0)
     saved = read(Path(plugin.client.download_label("patient b", "scribbles")))[0]
     assert np.array_equal(saved == 3, strokes == 3)
     assert not final[saved == 10].any()

@@ -5,15 +5,19 @@ from monai.losses import DiceLoss
 
 import gliomark
 from gliomark import Region, Workspace
+from gliomark.cases.geometry import Grid
+from gliomark.cases.sequences import Sequence
 from gliomark.marks.marks import Marks
 from gliomark.networks.model import Model
+from gliomark.networks.promptable import CHANNELS, HINT_CHANNELS, Promptable
 from gliomark.networks.unet import UNet
 from gliomark.segmentation.automatic import find_tumour
 from gliomark.training import pool
-from gliomark.training.examples import Example
-from gliomark.training.judge import verdict
-from gliomark.training.losses import on_random_lattices, partial_losses
-from gliomark.training.patches import Volume, sample_patches
+from gliomark.training.gate import decide
+from gliomark.training.losses import partial_losses
+from gliomark.training.patches import Sampler
+from gliomark.training.targets import Target, target_of_label
+from gliomark.training.volumes import Volume
 
 
 def gradient(codes):
@@ -42,25 +46,44 @@ def test_on_dense_targets_the_losses_are_the_usual_ones():
     assert torch.isclose(overlap, usual(logits, tumour[:, None]), atol=1e-3)
 
 
-def test_the_loss_and_inference_unpack_the_networks_voxels_alike():
-    torch.manual_seed(0)
-    network, image = UNet().eval(), torch.randn(5, 32, 32, 32)
-    torch.nn.init.normal_(network.head.weight, std=1e5)
-    with torch.no_grad():
-        classes = network.volume_logits(image).argmax(0)
-        target = torch.where(classes == 0, Region.BACKGROUND, classes)[None]
-        assert max(on_random_lattices(network(image[None]), target) for _ in range(12)) < 0.02
+def test_training_and_inference_see_a_voxel_alike():
+    """With the trunk silent, the logits are the detail map's, in both."""
+    network = Promptable().eval()
+    torch.nn.init.zeros_(network.head.weight)
+    torch.nn.init.zeros_(network.head.bias)
+    network.detail.data = torch.arange(16.0).view(4, 4)
+    image = np.zeros((16, 16, 16, 4), np.float16)
+    image[7, 9, 6, 1] = 4
+    grid = Grid((16, 16, 16), np.eye(4))
+    case = gliomark.Case("a", "a", dict.fromkeys(Sequence, grid), grid, image, image[..., 0] == 0)
+    logits = network.logits(case, Marks(), np.s_[3:12, 5:13, 2:9])
+    assert np.unravel_index(int(logits[0].argmax()), (9, 8, 7)) == (4, 4, 4)
+    patch = torch.zeros(1, CHANNELS, 8, 8, 8)
+    patch[0, -3, 0, 0, 0] = 4 - 0.5 * 0.75**3  # Less its share of the enlarged 2 mm mean.
+    assert torch.allclose(network(patch)[0, :, 0, 0, 0], logits[:, 4, 4, 4], atol=1e-3)
 
 
-def test_patches_keep_image_and_target_together(demo, phantom):
-    volume = Volume.of(
-        Example(phantom, Marks(), gliomark.load_label(demo / "labels/demo-1.nii.gz")),
-        torch.device("cpu"),
-    )
-    images, targets = sample_patches([volume] * 6, 48, np.random.default_rng(0))
-    with_t1ce = images[:, 1].flatten(1).any(1)
-    t1ce, codes = images[with_t1ce, 1], targets[with_t1ce]
-    assert t1ce[codes == Region.ENHANCING_TUMOR].mean() > t1ce[codes == Region.EDEMA].mean() + 3
+def sampler_of(case, target, **settings):
+    volume, rng = Volume.of(case, target, torch.device("cpu")), np.random.default_rng(0)
+    return Sampler(pool.Pool(["a"], lambda _: volume, rng, ""), rng, 24, 32, **settings)
+
+
+def test_patches_keep_image_marks_and_target_together(demo, phantom):
+    target = target_of_label(phantom, gliomark.load_label(demo / "labels/demo-1.nii.gz"))
+    images, codes = sampler_of(phantom, target, marked=1).batch()
+    t1ce, hints = images[:, 1], images[:, HINT_CHANNELS]
+    assert t1ce[codes == Region.ENHANCING_TUMOR].mean() > t1ce[codes == Region.EDEMA].mean() + 2
+    tumour = codes != Region.BACKGROUND
+    assert tumour[hints[:, 0] > 2].float().mean() > 0.8
+    assert tumour[hints[:, 5] > 3.3].float().mean() > 0.8
+    assert tumour[hints[:, 6] > 3.3].float().mean() < 0.2
+
+
+def test_a_voxel_is_taught_as_often_as_it_is_trusted(phantom):
+    codes = np.full(phantom.head.shape, Region.BACKGROUND, np.uint8)
+    images, taught = sampler_of(phantom, Target(codes, np.full(codes.shape, 0.3, "f2"))).batch()
+    brain = (images[:, :4] > -1).all(1)
+    assert (taught[brain] != 0).float().mean() == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_pool_is_bounded_and_reaches_every_case(monkeypatch):
@@ -73,8 +96,9 @@ def test_the_pool_is_bounded_and_reaches_every_case(monkeypatch):
     assert set.union(*draws) == set(names)
 
 
-def test_a_model_file_gives_the_same_probabilities(phantom):
-    model = Model(UNet((8, 16, 16)).eval(), tissues=True)
+@pytest.mark.parametrize("kind", [Promptable, UNet])
+def test_a_model_file_gives_the_same_probabilities(phantom, kind):
+    model = Model(kind((8, 16, 16)).eval(), tissues=True)
     again = Model.decode(model.encode(), "auto-1")
     assert again.tissues
     assert torch.equal(
@@ -84,11 +108,23 @@ def test_a_model_file_gives_the_same_probabilities(phantom):
         Model.decode(model.encode()[:-9], "auto-1")
 
 
-def test_a_worse_model_or_one_without_tissues_is_not_promoted():
-    full, whole = Model(None, tissues=True, version="auto-1"), Model(None, tissues=False)
-    assert verdict(full, {"WT": 0.8}, full, {"WT": 0.7})[0]
-    assert not verdict(full, {"WT": 0.6}, full, {"WT": 0.7})[0]
-    assert not verdict(whole, {"WT": 0.9}, full, {"WT": 0.7})[0]
+@pytest.mark.parametrize(
+    ("automatic", "marked", "tissues", "cases", "outcome"),
+    [
+        (0.8, 0.9, True, 2, (True, False)),
+        (0.79, 0.99, True, 2, (False, False)),
+        (0.99, 0.89, True, 2, (False, False)),
+        (0.99, 0.99, False, 2, (False, False)),
+        (0.99, 0.99, True, 1, (False, True)),
+    ],
+)
+def test_the_gate(automatic, marked, tissues, cases, outcome):
+    def report(automatic, marked):
+        return {"without marks": {"WT": automatic}, "with marks": {"WT": marked}}
+
+    new, served = Model(None, tissues), Model(None, tissues=True, version="auto-1")
+    verdict = decide(new, report(automatic, marked), served, report(0.8, 0.9), cases)
+    assert (verdict.promoted, verdict.undecided) == outcome
 
 
 @pytest.mark.gpu
@@ -100,7 +136,9 @@ def test_training_on_cuda(tmp_path, demo):
             gliomark.load_case(demo / "studies", name),
             gliomark.load_label(demo / f"labels/{name}.nii.gz"),
         )
-    record = gliomark.train(demo / "studies", workspace, minutes=0.7)
+    record = gliomark.train(
+        demo / "studies", workspace, minutes=0.7, start="scratch", promote="always"
+    )
     result = gliomark.segment(demo / "studies/demo-6", workspace=workspace)
     assert record["device"].startswith("cuda")
     assert gliomark.evaluate(result.label, demo / "labels/demo-6.nii.gz")["mean"]["WT"] > 0.8

@@ -4,6 +4,7 @@ __lazy_modules__ = ["gliomark.training.run"]
 
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from gliomark.marks.label_files import decode_scribbles
 from gliomark.marks.marks import Marks
 from gliomark.marks.scribbles import Scribbles
 from gliomark.networks.model import Model
+from gliomark.networks.starter import load_starter
 from gliomark.segmentation.pipeline import Segmentation, segment_case
 from gliomark.training.catalogue import trainable
 from gliomark.training.progress import Progress
@@ -41,6 +43,7 @@ def segment(
     """Segment a case from its marks, or automatically if it has none.
 
     Marks are objects or files. `model` names the workspace's model to use, and None uses none.
+    With no workspace, `auto` is the starter.
     Strokes correct `current`, or the plain segments of their own file.
     """
     given = [ellipses] if isinstance(ellipses, Ellipse | str | PathLike) else list(ellipses)
@@ -89,4 +92,9 @@ def _served(name: str | None, workspace: Workspace | FilePath | None) -> Model |
     if name is None:
         return None
     trainable(name)
-    return None if workspace is None else existing_workspace(workspace).models.served(name)
+    if workspace is None:
+        return _starter() if name == "auto" else None
+    return existing_workspace(workspace).models.served(name)
+
+
+_starter = cache(load_starter)

@@ -11,10 +11,10 @@ import numpy as np
 from gliomark.cases.dataset import IMAGE_FOLDERS
 from gliomark.cases.geometry import Array, Grid, bounding_box, resample
 from gliomark.cases.images import Image, read_image
-from gliomark.cases.normalise import head_mask, normalise
+from gliomark.cases.normalise import AIR, head_mask, normalise
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, Source, find_cases
-from gliomark.cases.symmetry import asymmetry
+from gliomark.cases.symmetry import asymmetry, opposite
 from gliomark.errors import InputError, NotFoundError
 
 # No head is this large or small: such a header is in other units.
@@ -53,10 +53,32 @@ class Case:
         """The grid of results: FLAIR's, or else that of the first sequence present."""
         return self.grids[self.sequences[0]]
 
+    @property
+    def air(self) -> Array:
+        """(4,): the values of `image` outside the head."""
+        return np.asarray(AIR * self.present, np.float32)
+
+    @cached_property
+    def coarse(self) -> Array:
+        """`image` averaged over the cells of `working.pooled(2)`."""
+        sums = self.image
+        for axis, size in enumerate(self.head.shape):
+            lines = np.moveaxis(sums, axis, 0)
+            pairs = lines[::2].astype(np.float32)
+            pairs[: size // 2] += lines[1::2]
+            pairs[size // 2 :] *= 2
+            sums = np.moveaxis(pairs, 0, axis)
+        return np.ascontiguousarray(sums / 8, np.float16)
+
+    @cached_property
+    def opposite(self) -> Array:
+        """FLAIR's brightness in the other hemisphere, for each cell of `coarse`."""
+        return opposite(self.image[..., Sequence.FLAIR.channel], self.head)
+
     @cached_property
     def asymmetry(self) -> Array:
         """(X, Y, Z) float16: FLAIR's excess over the other hemisphere. Zero without FLAIR."""
-        return asymmetry(self.image[..., Sequence.FLAIR.channel], self.head)
+        return asymmetry(self.image[..., Sequence.FLAIR.channel], self.opposite)
 
     def head_measures(self) -> list[float]:
         """The head's centre and three times its spread, in mm: enough to tell most heads apart."""

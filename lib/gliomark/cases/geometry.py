@@ -58,6 +58,11 @@ class Grid:
         inside = np.all((indices >= 0) & (indices < self.shape), axis=-1)
         return indices[inside], inside
 
+    def axial_slice(self, point: ArrayLike) -> dict[str, int]:
+        """The `axis` that runs most nearly from foot to head, and a point's `index` along it."""
+        axis = int(np.flatnonzero(io_orientation(self.affine)[:, 0] == 2)[0])
+        return {"axis": axis, "index": int(_round(self.to_voxel(point))[axis])}
+
     def box_around(self, points: ArrayLike, margin_mm: float = 0) -> Box:
         """The part of the grid that holds the points (N, 3) and a margin; it may be empty."""
         indices, margin = self.to_voxel(points), margin_mm / self.spacing

@@ -10,7 +10,7 @@ from gliomark.api import segment
 from gliomark.cases.case import read_case
 from gliomark.cases.images import extension_of
 from gliomark.cases.studies import WORKSPACE_MARKER, CaseFiles, find_cases
-from gliomark.cli.main import DEFAULT_WORKSPACE
+from gliomark.cli.arguments import DEFAULT_WORKSPACE
 from gliomark.errors import ConflictError, InputError
 from gliomark.marks.label import label_extension
 from gliomark.workspace.workspace import Workspace, existing_workspace

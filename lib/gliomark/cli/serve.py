@@ -19,6 +19,7 @@ def run(
     host: str,
     port: int,
     transfer_from: Path | None = None,
+    retrain_every: int = 0,
     *,
     browser: bool = False,
 ) -> None:
@@ -27,6 +28,7 @@ def run(
     if not 0 <= port < 2**16:
         raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
+    conf["retrain_every"] = str(retrain_every)
     serve(studies, conf, host, port, browser=browser)
 
 

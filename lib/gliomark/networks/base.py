@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from gliomark.cases.case import Case
-from gliomark.cases.normalise import AIR
 from gliomark.cases.sequences import Sequence
 from gliomark.networks.device import mixed_precision
 
@@ -42,7 +41,7 @@ class Network(nn.Module):
         """A case's image (4, X, Y, Z) on the network's device, with air added to fit its stride."""
         x, y, z = case.working.shape
         padded = torch.empty(*(-(-size // self.stride) * self.stride for size in (x, y, z)), 4)
-        padded.flatten(2)[:] = torch.from_numpy(AIR * case.present).repeat(padded.shape[2])
+        padded.flatten(2)[:] = torch.from_numpy(case.air).repeat(padded.shape[2])
         padded[:x, :y, :z] = torch.from_numpy(case.image)
         return padded.to(self.device).movedim(3, 0)
 
@@ -58,3 +57,11 @@ class Network(nn.Module):
         """Logits (classes, X, Y, Z) for a whole image (4, X, Y, Z)."""
         logits: Tensor = self(image[None].contiguous(memory_format=torch.channels_last_3d))
         return logits[0]
+
+
+def with_asymmetry(image: Tensor, case: Case) -> Tensor:
+    """A padded image (4, X, Y, Z) with the case's asymmetry as a fifth channel."""
+    voxels = image.movedim(0, 3)
+    fifth = torch.zeros_like(voxels[..., 0])
+    fifth[tuple(map(slice, case.working.shape))] = torch.from_numpy(case.asymmetry)
+    return torch.cat([voxels, fifth[..., None]], dim=3).movedim(3, 0)

@@ -14,6 +14,7 @@ from gliomark.networks.device import best_device
 
 # A file names one of these keys and never a class, so loading it cannot run code.
 _ARCHITECTURES = {
+    "Promptable": "gliomark.networks.promptable",
     "UNet": "gliomark.networks.unet",
     "MultiStream": "gliomark.networks.multistream",
     "SUNet": "gliomark.networks.sunet",

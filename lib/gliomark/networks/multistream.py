@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, avg_pool3d, interpolate, max_pool2d
 
+from gliomark.cases.case import Case
 from gliomark.cases.sequences import Sequence
-from gliomark.networks.base import Network
+from gliomark.networks.base import Network, with_asymmetry
 
 _PIXELS_AT_ONCE = 200_000
 
@@ -24,13 +25,13 @@ def _convolutions(inputs: int, width: int) -> list[nn.Module]:
 
 
 class Stream(nn.Module):
-    """One U-Net, from a slice (B, 1, H, W) to features (B, widths[0], H, W)."""
+    """One U-Net, from a slice (B, channels, H, W) to features (B, widths[0], H, W)."""
 
-    def __init__(self, widths: abc.Sequence[int], up_width: int) -> None:
+    def __init__(self, channels: int, widths: abc.Sequence[int], up_width: int) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(*_convolutions(inputs, width), nn.BatchNorm2d(width))
-            for inputs, width in pairwise([1, *widths])
+            for inputs, width in pairwise([channels, *widths])
         )
         self.dropout = nn.Dropout(0.1)
         self.enlarge, self.up = nn.ModuleList(), nn.ModuleList()
@@ -55,6 +56,7 @@ class MultiStream(Network):
     """Tells tumour from background on slices (B, 4, H, W) of 1 mm pixels.
 
     It works on pixels of `scale` mm. A volume is the mean of its slices along each of `views`.
+    With `symmetry`, FLAIR's stream also reads the case's asymmetry, from a fifth channel.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class MultiStream(Network):
         scale: int,
         views: abc.Sequence[int],
         standardise: bool,
+        symmetry: bool = False,
     ) -> None:
         super().__init__(
             sequences=list(sequences),
@@ -73,9 +76,16 @@ class MultiStream(Network):
             scale=scale,
             views=list(views),
             standardise=standardise,
+            symmetry=symmetry,
         )
         self.stride = scale * 2 ** (len(widths) - 1)
-        self.streams = nn.ModuleDict({name: Stream(widths, up_width) for name in sequences})
+        self._channels = {
+            name: [Sequence(name).channel, *[4] * (symmetry and name == Sequence.FLAIR)]
+            for name in sequences
+        }
+        self.streams = nn.ModuleDict(
+            {name: Stream(len(held), widths, up_width) for name, held in self._channels.items()}
+        )
         self.fuse = nn.Conv2d(len(sequences) * widths[0], 2 * widths[0], 1)
         self.head = nn.Conv2d(2 * widths[0], 2, 1)
         for module in self.streams.modules():
@@ -86,6 +96,10 @@ class MultiStream(Network):
     def forward(self, slices: Tensor) -> Tensor:
         logits = self._coarse_logits(avg_pool2d(slices, self.settings["scale"]))
         return interpolate(logits.float().contiguous(), slices.shape[2:], mode="bilinear")
+
+    def padded(self, case: Case) -> Tensor:
+        image = super().padded(case)
+        return with_asymmetry(image, case) if self.settings["symmetry"] else image
 
     def volume_logits(self, image: Tensor) -> Tensor:
         coarse = avg_pool3d(image, self.settings["scale"])
@@ -117,8 +131,8 @@ class MultiStream(Network):
     def _coarse_logits(self, slices: Tensor) -> Tensor:
         features = []
         for name, stream in self.streams.items():
-            image = slices[:, Sequence(name).channel, None]
-            present = image.abs().amax((2, 3), keepdim=True) > 0
+            image = slices[:, self._channels[name]]
+            present = image.abs().amax((1, 2, 3), keepdim=True) > 0
             if self.settings["standardise"]:
                 deviation, mean = torch.std_mean(image, (2, 3), keepdim=True)
                 image = (image - mean) / (deviation + 1e-3)

@@ -1,4 +1,4 @@
-"""The automatic model: a small 3D U-Net that works at 2 mm and answers at 1 mm."""
+"""A 3D U-Net that reads no marks. Workspaces hold `auto` models of this kind; none is trained."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from monai.networks.nets.dynunet import DynUNet
 from torch import Tensor, nn
 
 from gliomark.cases.case import Case
-from gliomark.networks.base import Network
+from gliomark.networks.base import Network, with_asymmetry
 
 
 class UNet(Network):
@@ -34,18 +34,12 @@ class UNet(Network):
             act_name=("relu", {"inplace": True}),
         )
         self.head = nn.Conv3d(widths[0], 4 * 8, 1)
-        with torch.no_grad():  # The eight voxels start out agreeing.
-            for tensor in self.head.parameters():
-                tensor.copy_(tensor[::8].repeat_interleave(8, dim=0))
 
     def forward(self, image: Tensor) -> Tensor:
         return torch.unflatten(self.head(self.trunk(self.stem(image))), 1, (4, 2, 2, 2))
 
     def padded(self, case: Case) -> Tensor:
-        image = super().padded(case).movedim(0, 3)
-        fifth = torch.zeros_like(image[..., 0])
-        fifth[tuple(map(slice, case.working.shape))] = torch.from_numpy(case.asymmetry)
-        return torch.cat([image, fifth[..., None]], dim=3).movedim(3, 0)
+        return with_asymmetry(super().padded(case), case)
 
     def volume_logits(self, image: Tensor) -> Tensor:
         return (

@@ -5,16 +5,20 @@ import numpy as np
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, bounding_box
+from gliomark.cases.sequences import Sequence
 from gliomark.errors import InputError
 from gliomark.marks.regions import Region
 from gliomark.networks.model import Model
-from gliomark.segmentation.masks import dilate
+from gliomark.segmentation.composition import likeliest_tissues, with_priors
+from gliomark.segmentation.masks import dilate, fill_holes
 
 _SMALLEST_CORE_ML = 0.1
-# Less than this (0.25 ml) is a vessel or noise far more often than it is enhancing tumour.
-_FEWEST_ENHANCING_VOXELS = 250
 # A further lesion is kept if its evidence is this share of the best one's, or is as dense.
 _EVIDENCE_SHARE = 0.1
+# Evidence is millilitres times squared asymmetry. Healthy heads reach 1, and 3 ml of tumour 5.
+_LEAST_EVIDENCE, _AMPLE_EVIDENCE = 1.5, 8
+_CERTAIN_ML = {True: 4, False: 1}
+"""By whether there is a FLAIR scan, without which asymmetry is unknown."""
 
 
 def predict(case: Case, model: Model) -> Array:
@@ -27,32 +31,31 @@ def predict(case: Case, model: Model) -> Array:
 
 def find_tumour(case: Case, probabilities: Array) -> Array:
     """A mask of the confident cores with enough evidence, and their likely surroundings."""
-    tumour: Array = (probabilities[0] < 0.5) & case.head
-    if not tumour.any():
-        return tumour
-    box = bounding_box(tumour)
+    tumour: Array = (probabilities[0] < 0.6) & case.head
+    if not (probabilities[0][tumour] < 0.5).any():
+        return np.zeros_like(tumour)
+    box = bounding_box(tumour, margin=1)
     likely, certainty = tumour[box], 1 - 2 * probabilities[0][box]
     core = likely & (certainty >= 0.8 * certainty[likely].max())
     parts = cc3d.connected_components(core, connectivity=6)
     # False alarms are mostly structures that are bright in both hemispheres.
     weights = certainty[core] ** 4 * (case.asymmetry[box][core].astype(np.float32) + 0.03) ** 2
+    weights *= case.working.voxel_ml
     evidence, sizes = np.bincount(parts[core], weights), np.bincount(parts[core])
     density = evidence / np.maximum(sizes, 1)
-    kept = (evidence >= _EVIDENCE_SHARE * evidence.max()) | (
+    kept = (evidence >= min(_EVIDENCE_SHARE * evidence.max(), _AMPLE_EVIDENCE)) | (
         (density >= density[evidence.argmax()]) & (sizes * case.working.voxel_ml >= 1)
     )
     kept &= sizes * case.working.voxel_ml >= _SMALLEST_CORE_ML
-    tumour[box] = dilate(kept[parts], 4, within=likely)
+    # Healthy heads have faint cores too. One that is symmetric must be large and certain.
+    certain_ml = np.bincount(parts[core], certainty[core] > 0.98).max() * case.working.voxel_ml
+    if (
+        evidence.max() < _LEAST_EVIDENCE
+        and certain_ml < _CERTAIN_ML[Sequence.FLAIR in case.sequences]
+    ):
+        return np.zeros_like(tumour)
+    tumour[box] = fill_holes(dilate(kept[parts], 8, within=likely))
     return tumour
-
-
-def likeliest_tissues(probabilities: Array, tumour: Array) -> Array:
-    """The region code (N,) of each true voxel of `tumour`."""
-    codes: Array = probabilities[1:, tumour].argmax(axis=0) + 1
-    enhancing = codes == Region.ENHANCING_TUMOR
-    if np.count_nonzero(enhancing) < _FEWEST_ENHANCING_VOXELS:
-        codes[enhancing] = Region.NECROTIC_CORE
-    return codes
 
 
 def segment_automatically(case: Case, model: Model) -> Array:
@@ -60,7 +63,9 @@ def segment_automatically(case: Case, model: Model) -> Array:
     probabilities = predict(case, model)
     tumour = find_tumour(case, probabilities)
     codes = np.zeros(tumour.shape, np.uint8)
-    codes[tumour] = (
-        likeliest_tissues(probabilities, tumour) if model.tissues else Region.WHOLE_TUMOR
-    )
+    if model.tissues:
+        logits = np.log(probabilities[1:, tumour] + 1e-9)
+        codes[tumour] = likeliest_tissues(with_priors(case, logits, tumour))
+    else:
+        codes[tumour] = Region.WHOLE_TUMOR
     return codes

@@ -28,7 +28,7 @@ _SAMPLES, _ROUNDS = 600, 2
 # In log-odds. Capping the verdict on looks lets the prior always win, far enough from the marks.
 _SUREST, _FAR = 3.5, -1.5
 # FLAIR above normal brain, in robust standard deviations.
-_BRIGHT = 1.7
+_BRIGHT, _BRIGHT_ODDS = 1.7, 1.5
 
 type Samples = list[tuple[Tensor, float]]
 """Groups of features (N, F), each with the weight of the group as a whole."""
@@ -60,7 +60,8 @@ class Extent:
             if solid and lesion.open_ended
             else np.zeros_like(self._head)
         )
-        self._prior[bright] += 1.5
+        self._prior[bright] += _BRIGHT_ODDS
+        self._bright, self._lesion = bright, lesion
         anywhere = case.working.to_world(
             self._rng.integers(case.head.shape, size=(3 * _SAMPLES, 3))
         )
@@ -141,5 +142,9 @@ class Extent:
         border = enlarged(dilate(coarse, 2)) & head & ~deep
         indices = np.argwhere(border)
         own = self.resemblance(self._look.features(indices + self._corner))
-        fine[border] = (fine[border] + own + self._prior[*(indices // 2).T]) / 2
+        prior = (
+            self._lesion.prior(grid.to_world(indices))
+            + _BRIGHT_ODDS * self._bright[*(indices // 2).T]
+        )
+        fine[border] = (fine[border] + own + prior) / 2
         return np.asarray(deep | (border & (smooth(fine, 0.8) > 0)))

@@ -1,4 +1,4 @@
-"""Grow all of a case's marks into tumour, with no trained model."""
+"""Grow all of a case's marks into tumour by FLIM, from a network's prediction if there is one."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,9 @@ from gliomark.marks.marks import Marks
 from gliomark.marks.weak import BACKGROUND, UNKNOWN, weak_labels
 from gliomark.segmentation.appearance import Appearance
 from gliomark.segmentation.extent import Extent
-from gliomark.segmentation.lesions import Circled, lesions_of
+from gliomark.segmentation.lesions import lesions_of
 from gliomark.segmentation.masks import choose
+from gliomark.segmentation.predicted import Predicted, Prediction
 from gliomark.segmentation.unmarked import Lookalikes, find_lookalikes
 
 _MARKERS, _VOXELS_PER_MARKER = 40, 150
@@ -25,14 +26,19 @@ class Growth:
     lookalikes: Lookalikes
 
 
-def grow(case: Case, marks: Marks, *, solid: bool = True) -> Growth:
+def grow(
+    case: Case, marks: Marks, prediction: Prediction | None = None, *, solid: bool = True
+) -> Growth:
     """`solid` is false for a single tissue, which may be thin or enclose others."""
     lesions = lesions_of(marks)
+    if prediction:
+        seen = [Predicted(case, lesion, prediction) for lesion in lesions]
+        lesions = [new if new.trusted else old for new, old in zip(seen, lesions, strict=True)]
     strokes = marks.scribbles
     longest = np.argsort(-np.bincount(strokes.markers), kind="stable")[:_MARKERS]
     markers = [strokes.points[strokes.markers == marker] for marker in longest]
     for lesion in lesions:
-        if isinstance(lesion, Circled):
+        if not lesion.open_ended:
             markers += [lesion.inside(), lesion.outside()]
     # Healthy tissue at large is a marker too, so that a lone click still gives contrast.
     rng = np.random.default_rng(0)

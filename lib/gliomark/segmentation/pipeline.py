@@ -1,6 +1,7 @@
 """The one function behind every way of asking for a label."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from os import PathLike
 from typing import Any
 
@@ -10,23 +11,23 @@ from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Grid, bounding_box, resample
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import ConflictError, InputError
+from gliomark.marks.ellipse_files import decode_ellipses, encode_ellipses
 from gliomark.marks.label import Label
 from gliomark.marks.marks import Marks
-from gliomark.marks.regions import TISSUES, Region
+from gliomark.marks.regions import Region
 from gliomark.networks.model import Model
-from gliomark.segmentation.automatic import likeliest_tissues, predict, segment_automatically
+from gliomark.segmentation.automatic import segment_automatically
 from gliomark.segmentation.corrections import (
     adopt_near_strokes,
     fill_under_strokes,
     impose_strokes,
     spread_strokes,
 )
-from gliomark.segmentation.from_marks import grow
 from gliomark.segmentation.masks import mask_of, parts_touching
-from gliomark.segmentation.tissues import divide_tissues
+from gliomark.segmentation.proposal import propose
 
 NO_MODEL = (
-    "No model has been trained yet, so there is no automatic label. "
+    "This model has not been trained, so it gives no automatic label. "
     "Mark a case with an ellipse or scribbles, save it, and train."
 )
 
@@ -88,33 +89,27 @@ def segment_case(
 def _from_marks(
     case: Case, marks: Marks, model: Model | None, current: Label | None, grid: Grid, *, solid: bool
 ) -> Segmentation:
-    strokes, version = marks.scribbles, None
-    if not (marks.ellipses or strokes.tumour or current):
-        if model is None:
-            raise InputError(
-                "Only background is marked. Add an ellipse, or a stroke in the tumour."
-            )
-        current, version = segment_case(case, Marks(), model).label, model.version
-
-    growth = grow(case, marks, solid=solid)
-    start = np.zeros(case.head.shape, np.uint8)
+    strokes, start, version = marks.scribbles, None, None
     if current:
         start = np.ascontiguousarray(current.on(case.working).codes)
         round_trip = _onto(grid, case, start)
         fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
+    elif marks.ellipses and strokes:
+        # Strokes correct what the ellipses give, so that each changes only its neighbourhood.
+        start = _from_ellipses(case, encode_ellipses(marks.ellipses), model, solid).copy()
+    elif not (marks.ellipses or strokes.tumour):
+        if model is None:
+            raise InputError(
+                "Only background is marked. Add an ellipse, or a stroke in the tumour."
+            )
+        start, version = segment_automatically(case, model), model.version
 
-    # Tissues come from the strokes, unless those show fewer than two and a model knows better.
-    codes, tumour, marked = np.zeros_like(start), growth.tumour | (start != 0), strokes.of(TISSUES)
-    tissues = bool(marked or (model and model.tissues) or (current and current.tissues))
+    proposal = propose(case, marks, model, None if start is None else start != 0, solid=solid)
+    codes, growth, version = proposal.codes, proposal.growth, version or proposal.model_version
+    tissues = proposal.tissues or bool(current and current.tissues)
     tumour_code = Region.EDEMA if tissues else Region.WHOLE_TUMOR
-    if model and model.tissues and len(np.unique(marked.regions)) < 2:
-        codes[tumour], version = likeliest_tissues(predict(case, model), tumour), model.version
-    elif marked:
-        codes[tumour] = divide_tissues(case, growth.look, tumour, marked)
-    else:
-        codes[tumour] = tumour_code
-
-    if current:
+    codes[codes == Region.WHOLE_TUMOR] = tumour_code
+    if start is not None:
         undivided = start == Region.WHOLE_TUMOR
         start[undivided] = codes[undivided]
         codes = _corrected(case, marks, start, codes * growth.tumour)
@@ -131,6 +126,13 @@ def _from_marks(
         if not codes[*case.working.nearest(np.array([lesion["center"]]))[0].T].any()
     ]
     return Segmentation(Label(result, grid, tissues), case.sequences, version, lesions)
+
+
+@lru_cache(2)
+def _from_ellipses(case: Case, ellipses: bytes, model: Model | None, solid: bool) -> Array:
+    """Kept, because each further correction starts from it."""
+    drawn = decode_ellipses([("ellipses.json", ellipses)])
+    return propose(case, Marks(tuple(drawn)), model, solid=solid).codes
 
 
 def _corrected(case: Case, marks: Marks, current: Array, proposal: Array) -> Array:

@@ -20,10 +20,28 @@ from gliomark.segmentation.masks import (
 
 # T1ce above normal brain, in robust standard deviations.
 _ENHANCING = 2.5
+_THOROUGH_VOXELS = 300
 
 
-def divide_tissues(case: Case, look: Appearance, tumour: Array, strokes: Scribbles) -> Array:
-    """The region code (N,) of each true voxel of `tumour`.
+def stroke_evidence(
+    case: Case, look: Appearance, tumour: Array, strokes: Scribbles, logits: Array
+) -> Array:
+    """A network's logits (3, N), joined with what the strokes show of this case's tissues.
+
+    Long strokes in two tissues say that the third is absent. A few clicks say nothing about it.
+    """
+    scores = tissue_scores(case, look, tumour, strokes)
+    weight = min(len(strokes) / _THOROUGH_VOXELS, 1)
+    return np.asarray(0.7 * _behind_best(logits, 6) + weight * _behind_best(scores, 8))
+
+
+def _behind_best(logits: Array, most: float) -> Array:
+    """Capped, so that neither witness can rule a tissue out alone."""
+    return np.asarray((logits - logits.max(axis=0, initial=-np.inf)).clip(-most))
+
+
+def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribbles) -> Array:
+    """Logits (3, N) of the tissues, for each true voxel of `tumour`.
 
     With two or more tissues marked, a tissue left unmarked is taken to be absent.
     """
@@ -32,7 +50,7 @@ def divide_tissues(case: Case, look: Appearance, tumour: Array, strokes: Scribbl
         for r in np.unique(strokes.regions)
     }
     if not tumour.any():
-        return np.empty(0, np.uint8)
+        return np.empty((3, 0), np.float32)
     box = bounding_box(tumour, margin=1)
     mask = tumour[box]
     if len(marked) == 1:
@@ -54,18 +72,18 @@ def divide_tissues(case: Case, look: Appearance, tumour: Array, strokes: Scribbl
 
     indices = np.argwhere(mask) + [part.start for part in box]
     logits = perceptron.scores(look.features(indices))
-    logits = (logits - logits.max(axis=0)).clip(-6)
+    logits = _behind_best(logits, 6)
     # Distance changes slowly, so it is measured once for each cell of 4³ voxels.
     cells = case.working.crop(tuple(slice(part.start + 1, part.stop + 4, 4) for part in box))
     centres = cells.to_world(np.indices(cells.shape).reshape(3, -1).T)
     cell_of = np.ravel_multi_index(tuple(np.argwhere(mask).T // 4), cells.shape, mode="clip")
-    scores = []
-    for own, held in zip(logits, points, strict=True):
+    scores = np.full((3, len(indices)), -np.inf, np.float32)
+    for region, own, held in zip(marked, logits, points, strict=True):
         volume = np.zeros(mask.shape, np.float32)
         # Edema and non-enhancing core can look alike, and then the nearer stroke decides.
         volume[mask] = own - 2.5 * np.log1p(distance_to(held, centres) / 8)[cell_of]
-        scores.append(smooth(volume, 0.9)[mask])
-    return np.asarray(regions[np.argmax(scores, axis=0)])
+        scores[region - 1] = smooth(volume, 0.9)[mask]
+    return scores
 
 
 def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:

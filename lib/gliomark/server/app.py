@@ -11,6 +11,8 @@ from gliomark.errors import InputError, NotFoundError
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.infer import TISSUE_NAMES, WHOLE_TUMOR_NAMES, EllipseTask, ScribblesTask, Task
 from gliomark.server.jobs import Job, Jobs
+from gliomark.server.retraining import Retraining
+from gliomark.server.scoring import Scorer
 from gliomark.server.strategies import InformativeStrategy, RandomStrategy
 from gliomark.server.trainer import Trainer
 from gliomark.training.catalogue import MODELS, trainable
@@ -19,7 +21,7 @@ from gliomark.workspace.workspace import existing_workspace, open_workspace
 
 
 class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
-    """`conf` may name the `workspace`, and another workspace to `transfer_from`."""
+    """`conf` may name the `workspace`, another to `transfer_from`, and `retrain_every`."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         if "://" in studies:
@@ -33,7 +35,11 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
         self._source = (
             existing_workspace(conf["transfer_from"]) if conf.get("transfer_from") else None
         )
-        self.jobs = Jobs()
+        self.jobs, self.scorer = Jobs(), Scorer(self.store)
+        self.informative = InformativeStrategy(self.scorer)
+        if not (every := conf.get("retrain_every", "0")).isdecimal():
+            raise InputError(f"Retraining needs a number of cases, not {every!r}.")
+        self.retraining = Retraining(int(every), lambda: self.start_training("auto", {}))
         description = "Gliomas in 3D from an ellipse or a few scribbles. For research only."
         super().__init__(
             app_dir, studies, conf, "gliomark", description, __version__, list(TISSUE_NAMES)
@@ -56,8 +62,10 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
         return {name: Trainer(name, self.store, self._source) for name in MODELS}
 
     def init_strategies(self) -> dict[str, RandomStrategy]:
-        offered: set[str] = set()
-        return {"informative": InformativeStrategy(offered), "random": RandomStrategy(offered)}
+        return {"informative": self.informative, "random": RandomStrategy()}
+
+    def init_scoring_methods(self) -> dict[str, Scorer]:
+        return {"informative": self.scorer}
 
     def server_mode(self, mode: bool) -> None:
         """Only MONAI Label's stock web app calls this, and that app has none of our guards."""

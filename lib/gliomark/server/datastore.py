@@ -1,6 +1,10 @@
 """MONAI Label's datastore, over a read-only studies folder and a workspace."""
 
 import hashlib
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,9 +13,10 @@ from monailabel.interfaces.datastore import Datastore
 from gliomark.cases.images import decode_image, encode_image, read_file
 from gliomark.errors import InputError, NotFoundError
 from gliomark.marks.ellipse_files import decode_ellipses, encode_ellipses
-from gliomark.marks.label_files import decode_label, decode_scribbles
+from gliomark.marks.label_files import decode_label, decode_scribbles, read_supplied_label
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
+from gliomark.selection.queue import Holds
 from gliomark.server.catalogue import Catalogue, View
 from gliomark.server.drafts import save_with_drafts
 from gliomark.server.parameters import Params, Upload
@@ -21,6 +26,8 @@ from gliomark.workspace.workspace import Workspace
 
 DRAFT = "draft_"
 READABLE_TAGS = (*Tag, "weak", DRAFT + Tag.ELLIPSES, DRAFT + Tag.SCRIBBLES)
+# More at once would only share the same cores.
+_workers = ThreadPoolExecutor(2)
 
 
 class RefusedError(InputError):
@@ -32,6 +39,15 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
 
     def __init__(self, studies: Path, workspace: Workspace) -> None:
         self.catalogue, self.workspace = Catalogue(studies), workspace
+        self.holds = Holds()
+        self.last_marked = -math.inf
+        """When an annotator last asked for a label, by `time.monotonic`."""
+
+    def annotating[T](self, case: str, user: str, segment: Callable[[], T]) -> T:
+        """Do an annotator's work, before which background scoring gives way."""
+        self.holds.take(case, user)
+        self.last_marked = time.monotonic()
+        return _workers.submit(segment).result()
 
     def name(self) -> str:
         return self.catalogue.studies.name
@@ -127,10 +143,12 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
         """The newest version's record, with those of all versions."""
         view, tag = self.catalogue.view(label_id), _tag(label_tag)
-        if history := self.workspace.history(view.files.id, tag):
+        if tag in self.workspace.tags(view.files.id):
+            history = self.workspace.history(view.files.id, tag)
             return {**history[-1], "versions": history}
         if tag is Tag.FINAL and view.files.labels:
-            return {"version": 0, "versions": []}
+            names = read_supplied_label(view.files).names
+            return {"version": 0, "label_names": names, "versions": []}
         raise NotFoundError(f"{view.files.id} has no saved {tag}.")
 
     def save_label(

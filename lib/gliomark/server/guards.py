@@ -14,7 +14,7 @@ _PAGE_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (
         b"content-security-policy",
-        b"default-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+        b"default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
     ),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
@@ -48,7 +48,10 @@ class Guards:
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_PAGE_HEADERS]
+                # Scans are patient data, which a browser must not keep on its disk.
+                caching = b"no-cache" if scope["path"].startswith("/page/") else b"no-store"
+                headers = [*_PAGE_HEADERS, (b"cache-control", caching)]
+                message["headers"] = [*message["headers"], *headers]
             await send(message)
 
         return await self._app(scope, counted, with_headers)

@@ -1,6 +1,5 @@
 """The inference tasks: a request's files and parameters in, a label out."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from gliomark.cases.case import Case
 from gliomark.cases.geometry import Box, Grid
 from gliomark.cases.images import decode_image
 from gliomark.errors import InputError
-from gliomark.marks.ellipse_files import decode_ellipses, parse_ellipses
+from gliomark.marks.ellipse_files import decode_ellipses
 from gliomark.marks.label import Label
 from gliomark.marks.label_files import check_on_case, decode_scribbles
 from gliomark.marks.marks import Marks
@@ -27,8 +26,6 @@ type Reply = tuple[Label | None, dict[str, Any]]
 
 TISSUE_NAMES = {tissue.key: tissue.value for tissue in TISSUES}
 WHOLE_TUMOR_NAMES = {Region.WHOLE_TUMOR.key: 1}
-# More at once would only share the same cores.
-_workers = ThreadPoolExecutor(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +35,6 @@ class Inference:
     params: InferParams
     upload: Upload | None
     model: Model | None
-
-    def marks(self) -> Marks:
-        """The marks that `params` holds."""
-        ellipses = parse_ellipses(self.params.ellipses) if self.params.ellipses else []
-        return Marks(tuple(ellipses), self.params.clicks(self.grid))
 
 
 class Task(InferTask):  # type: ignore[misc]
@@ -66,16 +58,11 @@ class Task(InferTask):  # type: ignore[misc]
         }
 
     def __call__(self, request: dict[str, Any]) -> Reply:
-        return _workers.submit(
-            self._infer, request["image"], request["params"], request.get("label")
-        ).result()
-
-    def _infer(self, image: str, params: InferParams, upload: Upload | None) -> Reply:
-        case, grid = self._store.catalogue.open(self._store.catalogue.view(image))
-        model = (
-            None if params.network == "none" else self._store.workspace.models.served(self._model)
-        )
-        return self.run(Inference(case, grid, params, upload, model))
+        store, params = self._store, request["params"]
+        case, grid = store.catalogue.open(store.catalogue.view(request["image"]))
+        model = None if params.network == "none" else store.workspace.models.served(self._model)
+        job = Inference(case, grid, params, request.get("label"), model)
+        return store.annotating(case.id, params.user, lambda: self.run(job))
 
     def run(self, job: Inference) -> Reply:
         """Segment with no marks."""
@@ -107,7 +94,7 @@ class EllipseTask(Task):
         )
 
     def run(self, job: Inference) -> Reply:
-        marks = job.marks()
+        marks = job.params.marks(job.grid)
         uploaded = decode_ellipses([(job.upload.name, job.upload.content)]) if job.upload else []
         ellipses = (*marks.ellipses, *uploaded, *job.params.box_ellipses(job.grid))
         return self._segment(job, replace(marks, ellipses=ellipses), whole=False)
@@ -120,7 +107,7 @@ class ScribblesTask(Task):
         )
 
     def run(self, job: Inference) -> Reply:
-        marks, current = job.marks(), None
+        marks, current = job.params.marks(job.grid), None
         if job.upload:
             image = decode_image(job.upload.content, job.upload.name)
             strokes, current = decode_scribbles(image, job.params.label_info)
@@ -154,8 +141,16 @@ class ScribblesTask(Task):
             codes = held * np.uint8(Region.WHOLE_TUMOR)
             current = Label(codes, current.grid, tissues=False) if held.any() else None
         binary = Marks(marks.ellipses if undivided else (), recoded(Region.WHOLE_TUMOR))
-        result = segment_case(job.case, binary, current=current, grid=job.grid, solid=undivided)
-        label = _within(job.params.box(job.grid), result.label)
+        result = segment_case(
+            job.case,
+            binary,
+            job.model if undivided else None,
+            current=current,
+            grid=job.grid,
+            solid=undivided,
+        )
+        found = (result.label.codes != 0) * np.uint8(Region.WHOLE_TUMOR)
+        label = _within(job.params.box(job.grid), Label(found, job.grid, tissues=False))
         kept = replace(marks, scribbles=recoded(region))
         update_draft(self._store.workspace, job.case, job.params.user, kept, whole=False)
         summary = replace(result, label=label).summary()

@@ -11,6 +11,8 @@ from gliomark.cases.geometry import Box, Grid
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import InputError
 from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
+from gliomark.marks.ellipse_files import parse_ellipses
+from gliomark.marks.marks import Marks
 from gliomark.marks.regions import region_named
 from gliomark.marks.scribbles import Scribbles
 from gliomark.validation import validated
@@ -45,7 +47,13 @@ class InferParams(Params):
     result_extension: str = ".nii.gz"
     result_compress: bool = True
 
-    def clicks(self, grid: Grid) -> Scribbles:
+    def marks(self, grid: Grid) -> Marks:
+        """The ellipses and clicks."""
+        return Marks(
+            tuple(parse_ellipses(self.ellipses) if self.ellipses else ()), self._clicks(grid)
+        )
+
+    def _clicks(self, grid: Grid) -> Scribbles:
         """Voxel indices, listed under a region's name."""
         clicks = Scribbles()
         for key, points in (self.model_extra or {}).items():

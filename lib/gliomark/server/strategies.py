@@ -2,100 +2,85 @@
 
 import random
 import threading
-import time
+from collections.abc import Iterator
 from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from gliomark.cases.case import read_case
+from gliomark.cases.case import Case
+from gliomark.cases.geometry import Grid
 from gliomark.cases.sequences import Sequence
+from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
+from gliomark.selection.informative import advice, rank
 from gliomark.selection.queue import candidates
-from gliomark.selection.uncertainty import uncertainty
 from gliomark.server.catalogue import View
 from gliomark.server.datastore import CaseDatastore
+from gliomark.server.scoring import Scorer
 
-# A request scores cases for this long. Scores last as long as the model, so later ones go on.
-_SCORING_SECONDS = 6
+# For both strategies, so that two annotators who ask at once get two cases.
+_handing_out = threading.Lock()
 
 
 class RandomStrategy(Strategy):  # type: ignore[misc]
-    """A case that was handed out comes round again only after all the others."""
+    """A case goes to one user alone, and comes round to them again only after all the others."""
 
-    def __init__(
-        self, offered: set[str], description: str = "Any case that has no marks yet"
-    ) -> None:
+    def __init__(self, description: str = "Any case that has no marks yet") -> None:
         super().__init__(description)
-        self._offered = offered
-        self._lock = threading.Lock()
 
     def info(self) -> dict[str, Any]:
         return {**super().info(), "config": {"sequence": [sequence.value for sequence in Sequence]}}
 
     def __call__(self, request: dict[str, Any], datastore: CaseDatastore) -> dict[str, Any] | None:
-        catalogue = datastore.catalogue
-        with self._lock:
-            cases = catalogue.cases
-            waiting = candidates(cases, datastore.workspace)
-            if self._offered.issuperset(waiting):
-                self._offered.difference_update(waiting)
-            random.shuffle(waiting)
-            fresh = [name for name in waiting if name not in self._offered]
-            ranked = self.rank(fresh, datastore) if fresh else []
-            seen = [
-                ({"id": name, "reason": "All other cases have been offered."})
-                for name in waiting
-                if name in self._offered
-            ]
-            for choice in (*ranked, *seen):
-                files = cases[choice["id"]]
-                self._offered.add(files.id)
-                view = View(
-                    files,
-                    request["sequence"]
-                    if request.get("sequence") in files.scans
-                    else files.sequences[0],
-                )
-                try:
-                    catalogue.open(view)  # It is then ready for the first mark.
-                except InputError:
-                    continue
-                return choice | {"id": view.id}
-        return None
+        cases, user = datastore.catalogue.cases, request["user"]
+        waiting = candidates(cases, datastore.workspace)
+        while True:
+            with _handing_out:
+                free, own = datastore.holds.open_to(user, waiting)
+                if not free and not own:
+                    return None
+                random.shuffle(free)
+                again = ((name, "All other waiting cases have been handed out.") for name in own)
+                name, reason = next(self.ranked(free, datastore) if free else again)
+                datastore.holds.take(name, user)
+            files, wanted = cases[name], request.get("sequence")
+            view = View(files, wanted if wanted in files.scans else files.sequences[0])
+            try:
+                case, grid = datastore.catalogue.open(view)  # It is then ready for the first mark.
+                advised = self.advise(files, case, grid, datastore) if request["advise"] else {}
+                return {"id": view.id, "reason": reason} | advised
+            except InputError:
+                waiting.remove(name)
 
-    def rank(self, names: list[str], datastore: CaseDatastore) -> list[dict[str, Any]]:
+    def ranked(self, names: list[str], datastore: CaseDatastore) -> Iterator[tuple[str, str]]:
         """Shuffled cases, put in order, each with a reason."""
-        return [{"id": name, "reason": "Chosen at random."} for name in names]
+        return ((name, "Chosen at random.") for name in names)
+
+    def advise(
+        self, files: CaseFiles, case: Case, grid: Grid, datastore: CaseDatastore
+    ) -> dict[str, Any]:
+        return {}
 
 
 class InformativeStrategy(RandomStrategy):
-    def __init__(self, offered: set[str]) -> None:
-        super().__init__(offered, "The unmarked case that the model is least sure about")
-        self._scores: dict[str, float] = {}
-        self._scored_by: str | None = None
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__("The unmarked case that the model would learn the most from")
+        self._scorer = scorer
 
-    def rank(self, names: list[str], datastore: CaseDatastore) -> list[dict[str, Any]]:
-        model = datastore.workspace.models.served("auto")
-        if model is None:
-            return [
-                {"id": name, "reason": "Chosen at random: there is no model yet."} for name in names
-            ]
-        if model.version != self._scored_by:
-            self._scores, self._scored_by = {}, model.version
-        deadline = time.monotonic() + _SCORING_SECONDS
-        for name in names:
-            if name not in self._scores and time.monotonic() < deadline:
-                try:
-                    self._scores[name] = uncertainty(
-                        read_case(datastore.catalogue.cases[name]), model
-                    )
-                except InputError:
-                    self._scores[name] = 0
-        scored = sum(name in self._scores for name in names)
-        reason = (
-            f"{model.version} is least sure of it, among {scored} of {len(names)} waiting cases."
-        )
-        ranked = sorted(names, key=lambda name: -self._scores.get(name, 0))
-        return [
-            {"id": name, "uncertainty": self._scores.get(name), "reason": reason} for name in ranked
-        ]
+    def ranked(self, names: list[str], datastore: CaseDatastore) -> Iterator[tuple[str, str]]:
+        known = self._scorer.known()
+        waiting = {name: known[name] for name in names if name in known}
+        # A case in someone's hands will soon be marked, so its like is not needed either.
+        taken = [known[name] for name in known.keys() - waiting.keys()]
+        note = f" {len(waiting)} of {len(names)} waiting cases are scored so far."
+        for name, reason in rank(waiting, taken):
+            yield name, reason + note * (len(waiting) < len(names))
+        yield names[0], "Chosen at random, while the waiting cases are scored."
+
+    def advise(
+        self, files: CaseFiles, case: Case, grid: Grid, datastore: CaseDatastore
+    ) -> dict[str, Any]:
+        advised = advice(self._scorer.of(files, case))
+        self._scorer({}, datastore)
+        center = advised["center"]
+        return advised | {"slice": center and grid.axial_slice(center)}

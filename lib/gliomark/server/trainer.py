@@ -51,7 +51,11 @@ class Trainer(TrainTask):  # type: ignore[misc]
         if progress := self.progress:
             done, best, seconds = progress.done, progress.best_metric, 0
         elif record:
-            done, best, seconds = 1, record["validation"]["WT"] or 0.0, record["seconds"]
+            done, best, seconds = (
+                1,
+                record.get("validation", {}).get("WT") or 0.0,
+                record["seconds"],
+            )
         else:
             done, best, seconds = 0, 0.0, 0
         return {

@@ -1,26 +1,26 @@
 """The web application: routes, guards, and errors that name their cause."""
 
-import html
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.resources import files
-from string import Template
+from pathlib import Path
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 
 from gliomark import __version__
 from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.guards import Guards
-from gliomark.server.routes import datastore, filters, infer, learning
+from gliomark.server.routes import annotator, datastore, filters, infer, learning, models, scoring
 from gliomark.validation import describe
 
 logger = logging.getLogger(__name__)
 
+_PAGE = Path(__file__).with_name("page")
 _STATUS: dict[type, int] = {
     NotFoundError: 404,
     ConflictError: 409,
@@ -34,6 +34,7 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         app.jobs.stop()
+        app.scorer.stop()
 
     # FastAPI's documentation pages load their scripts from the internet.
     web = FastAPI(
@@ -41,17 +42,16 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     )
     web.state.gliomark = app
     web.add_middleware(Guards)
-    for module in (infer, datastore, learning, filters):
+    for module in (infer, datastore, learning, models, scoring, filters, annotator):
         web.include_router(module.router)
     for kind in (InputError, RequestValidationError, OSError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
-    def home(request: Request) -> HTMLResponse:
-        page = Template(files("gliomark.server").joinpath("home.html").read_text())
-        address = html.escape(str(request.base_url).rstrip("/"))
-        return HTMLResponse(page.substitute(app.store.status(), address=address))
+    def page() -> FileResponse:
+        return FileResponse(_PAGE / "index.html")
 
+    web.mount("/page", StaticFiles(directory=_PAGE))
     return web
 
 

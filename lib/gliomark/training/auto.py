@@ -1,39 +1,49 @@
-"""The automatic model's recipe: 3D patches from any mix of marks and labels."""
+"""The automatic model's recipe: 3D patches from any mix of marks and labels.
+
+Marks are simulated on the targets as it trains, so that the network goes on following them.
+"""
 
 from collections.abc import Iterator
-
-import torch
+from copy import deepcopy
 
 from gliomark.networks.device import best_device
 from gliomark.networks.model import Model
-from gliomark.networks.unet import UNet
+from gliomark.networks.promptable import Promptable
+from gliomark.networks.starter import load_starter
 from gliomark.training.engine import Stage
 from gliomark.training.examples import Example
-from gliomark.training.losses import on_random_lattices
+from gliomark.training.losses import cross_entropy_and_dice
+from gliomark.training.optimiser import KernelMuon
 from gliomark.training.options import Options
-from gliomark.training.patches import Volume, sample_patches
+from gliomark.training.patches import Sampler
 from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.volumes import Volume
 
 
 class AutoRecipe(Recipe[Options]):
+    seconds_per_case = 1.2  # With marks and without.
+
     def __init__(self, cohort: Cohort, options: Options, start: Model | None) -> None:
+        if start and not isinstance(start.network, Promptable):
+            start = load_starter()
         self._cohort, self.start = cohort, start
-        self._peak_rate = 1.5e-3 if start else 5e-3
+        self._peak_rate = 6e-4 if start else 7e-3
         self.tissues = bool(start and start.tissues)
-        self.network = start.network if start else UNet()
-        self.network.to(best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        # The start stays as it is, to grow the targets of cases that are read later.
+        self.network = (deepcopy(start.network) if start else Promptable()).to(best_device())
 
     def stages(self) -> Iterator[Stage]:
         pool = self._cohort.pool(self._prepare, "marks or a label that can be read")
-        count, size = (8, 96) if best_device().type == "cuda" else (4, 64)
+        count, size = (8, 56) if best_device().type == "cuda" else (3, 40)
         yield Stage(
             "patches",
-            lambda: sample_patches(pool.draw(count), size, self._cohort.rng),
-            on_random_lattices,
-            torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True),
+            Sampler(pool, self._cohort.rng, count, size, marked=0.65).batch,
+            cross_entropy_and_dice,
+            KernelMuon(self.network, weight_decay=0.05),
             lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
+            settled=0 if self.start else 0.85,
         )
 
     def _prepare(self, example: Example) -> Volume:
         self.tissues |= example.tissues
-        return Volume.of(example, best_device(), asymmetry=True)
+        return Volume.of(example.case, example.target_with(self.start), best_device())

@@ -1,6 +1,7 @@
 """The one training loop, on ignite, run against a clock."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from torch import Tensor
 from gliomark.errors import ConflictError
 from gliomark.networks.base import Network
 from gliomark.networks.device import fast_dtype, mixed_precision
-from gliomark.training.patches import Batch
+
+type Batch = tuple[Tensor, Tensor]
+"""Images (B, C, ...) and region codes (B, ...)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,23 +32,31 @@ class Stage:
     """Its share of the time that is left when it begins."""
     steps: int | None = None
     """It ends after so many steps, if time does not run out first."""
+    settled: float = math.inf
+    """From this share on, the network trains as it will be used: batch statistics are fixed."""
 
 
 def run_stage(
-    network: Network, stage: Stage, seconds: float, after_step: Callable[[float, float], None]
+    network: Network,
+    stage: Stage,
+    most_steps: int | None,
+    seconds: float,
+    after_step: Callable[[float], object],
 ) -> int:
-    """Train, and return the steps taken. `after_step` gets the share done and the loss."""
+    """Train, and return the steps taken. `after_step` gets the loss."""
+    most_steps = most_steps or stage.steps
     device, began = network.device, time.monotonic()
     scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
 
     def done(steps: int) -> float:
         by_time = (time.monotonic() - began) / max(seconds, 1e-9)
-        return min(max(by_time, steps / stage.steps if stage.steps else 0), 1)
+        return min(max(by_time, steps / most_steps if most_steps else 0), 1)
 
     def step(engine: Engine, batch: Batch) -> float:
+        share = done(engine.state.iteration - 1)
         for group in stage.optimiser.param_groups:
-            group["lr"] = stage.rate(done(engine.state.iteration - 1))
-        network.train()
+            group["lr"] = stage.rate(share)
+        network.train(share < stage.settled)
         stage.optimiser.zero_grad()
         images, targets = (tensor.to(device) for tensor in batch)
         with mixed_precision(device):
@@ -63,7 +74,7 @@ def run_stage(
     @trainer.on(Events.ITERATION_COMPLETED)
     def keep_time(engine: Engine) -> None:
         share = done(engine.state.iteration)
-        after_step(share, engine.state.output)  # type: ignore[arg-type]
+        after_step(engine.state.output)  # type: ignore[arg-type]
         if share >= 1:
             engine.terminate()
 

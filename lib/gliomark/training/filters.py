@@ -17,7 +17,7 @@ from gliomark.flim.activations import Activations
 from gliomark.flim.gallery import Design, Gallery, Marked
 from gliomark.training.plan import annotated_by_role
 from gliomark.training.recipe import Cohort
-from gliomark.training.sunet import DESIGNS, scribbled
+from gliomark.training.sunet import DESIGNS, marked_images, scribbled
 from gliomark.validation import validated
 from gliomark.workspace.workspace import Workspace
 
@@ -122,9 +122,7 @@ class Filters:
         cases = annotated_by_role(self._cases, self._workspace)["train"]
         chosen = {name: files for name, files in cases.items() if names is None or name in names}
         cohort = Cohort(chosen, self._workspace, np.random.default_rng(0))
-        return [
-            image for case, strokes in scribbled(cohort) for image in Marked.all_of(case, strokes)
-        ]
+        return marked_images(scribbled(cohort))
 
     def _newest(self) -> tuple[int, Gallery]:
         if newest := self._workspace.galleries.newest():

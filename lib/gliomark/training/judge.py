@@ -1,15 +1,26 @@
-"""Score models on the validation cases, and decide which one is served."""
+"""Score models on the validation cases, with and without marks."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from ignite.engine import Engine
 
 from gliomark.errors import ConflictError, InputError
 from gliomark.evaluation.scores import Scores, mean_scores, score_codes
-from gliomark.marks.regions import Region
+from gliomark.marks.marks import Marks
+from gliomark.marks.simulate import simulate_ellipses
 from gliomark.networks.model import Model
 from gliomark.segmentation.automatic import segment_automatically
+from gliomark.segmentation.proposal import propose
 from gliomark.training.examples import Example
 from gliomark.training.recipe import Cohort
+
+
+@dataclass(frozen=True, eq=False)
+class _Question:
+    example: Example
+    prompt: Marks
+    """Less than all of its marks, so that they do not give the answer away."""
 
 
 class Judge:
@@ -17,45 +28,44 @@ class Judge:
 
     def __init__(self, cohort: Cohort, most: int) -> None:
         try:
-            pool = cohort.pool(_with_target, "a target", sorted(cohort.cases)[:most])
+            self._questions = cohort.pool(_question, "a target", sorted(cohort.cases)[:most]).fill()
         except ConflictError:
-            self.examples: list[Example] = []
-        else:
-            self.examples = pool.fill()
+            self._questions = []
 
-    def score(self, model: Model) -> Scores:
+    def __len__(self) -> int:
+        return len(self._questions)
+
+    def score(self, model: Model, *, marked: bool = False) -> Scores:
         scores: list[Scores] = []
         model.network.eval()
-        if self.examples:
-            Engine(lambda _, example: scores.append(_score(model, example))).run(self.examples)
+        if self._questions:
+            Engine(lambda _, one: scores.append(_score(model, one, marked))).run(self._questions)
         return mean_scores(scores)
 
 
-def verdict(new: Model, scores: Scores, served: Model | None, rival: Scores) -> tuple[bool, str]:
-    """Whether a new model should replace the served one, and why."""
-    if served is None:
-        return True, "It is the first model."
-    if served.tissues and not new.tissues:
-        return False, f"It finds whole tumour only, while {served.version} finds tissues."
-    pairs = [
-        (a, b) for key in scores if (a := scores[key]) is not None and (b := rival[key]) is not None
-    ]
-    if not pairs:
-        return True, "There is no validation case yet to compare it on: every fifth patient is one."
-    ours, theirs = np.mean(pairs, axis=0)
-    return bool(
-        ours >= theirs
-    ), f"Its validation Dice is {ours:.3f}, against {theirs:.3f} for {served.version}."
+def _question(example: Example) -> _Question | None:
+    marks, label = example.marks, example.label
+    if marks.ellipses:
+        return _Question(example, Marks(marks.ellipses[:1]))
+    if label:
+        drawn = simulate_ellipses(label, np.random.default_rng(0)) if label.codes.any() else []
+        return _Question(example, Marks(tuple(drawn[:1])))
+    if not marks.scribbles.tumour:
+        return None
+    strokes = marks.scribbles
+    kept = strokes.markers % 2 == strokes.tumour.markers[0] % 2
+    return _Question(example, Marks(scribbles=strokes[kept]))
 
 
-def _with_target(example: Example) -> Example | None:
-    return example if example.label or (example.target % Region.BACKGROUND).any() else None
-
-
-def _score(model: Model, example: Example) -> Scores:
-    known = (example.target != 0) & example.case.head
+def _score(model: Model, question: _Question, marked: bool) -> Scores:
+    example = question.example
+    case, target = example.case, example.target.codes
     try:
-        codes = segment_automatically(example.case, model)[known]
+        if marked and question.prompt:
+            codes = propose(case, question.prompt, model).codes
+        else:
+            codes = segment_automatically(case, model)
     except InputError:
         return {}
-    return score_codes(codes, example.target[known], tissues=model.tissues and example.tissues)
+    known = (target != 0) & case.head
+    return score_codes(codes[known], target[known], tissues=model.tissues and example.tissues)

@@ -61,17 +61,3 @@ def partial_losses(
 
 def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
     return torch.stack(partial_losses(logits, target)).mean()
-
-
-def on_random_lattices(logits: Tensor, target: Tensor) -> Tensor:
-    """`cross_entropy_and_dice` for `UNet`, on two opposite corners of each 2 mm voxel.
-
-    A quarter of the voxels teach as much as all of them, in far less time.
-    """
-    corner = int(torch.randint(4, ()))
-    corners = [corner, 7 - corner]
-    # A product with a 0/1 matrix, because indexing would give its gradient a slow memory order.
-    choice = torch.eye(32).view(32, 4, 8)[..., corners].flatten(1).to(logits)
-    chosen = (logits.flatten(1, 4).movedim(1, -1) @ choice).unflatten(-1, (4, 2))
-    targets = [target[:, n // 4 :: 2, n // 2 % 2 :: 2, n % 2 :: 2] for n in corners]
-    return cross_entropy_and_dice(chosen.movedim(-2, 1), torch.stack(targets, dim=-1))

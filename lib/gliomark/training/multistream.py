@@ -15,11 +15,10 @@ from gliomark.marks.regions import Region
 from gliomark.networks.device import best_device
 from gliomark.networks.model import Model
 from gliomark.networks.multistream import MultiStream
-from gliomark.training.engine import Stage
+from gliomark.training.engine import Batch, Stage
 from gliomark.training.examples import Example
 from gliomark.training.losses import partial_losses
 from gliomark.training.options import MultiStreamOptions
-from gliomark.training.patches import Batch
 from gliomark.training.pool import Pool
 from gliomark.training.recipe import Cohort, Recipe
 from gliomark.training.slices import Slices, augment
@@ -72,7 +71,7 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
                 f"The model to transfer was not trained with the {options.preset} preset."
             )
         else:
-            self.network = MultiStream(sequences, **settings)
+            self.network = MultiStream(sequences, **settings, symmetry=not self._paper)
         self.network.to(best_device())
         self._optimiser = (
             self._adagrad()
@@ -98,47 +97,48 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
                 Slices.from_ellipses, count=count, inner=options.inner, outer=options.outer
             )
             pools.append(cohort.pool(self._if_readable(from_ellipses), "usable ellipses", circled))
-            yield self._stage(
-                "ellipses",
-                pools[:],
-                len(circled),
-                share=(1 / 3 if self._paper else 0.6) if dense else 1,
-            )
+            if self._paper:
+                yield self._paper_stage("ellipses", pools[0], len(circled), 1 / 3 if dense else 1)
+            else:
+                yield self._default_stage("ellipses", pools[:], last=not dense)
             dense = dense[: options.dense_cases]
         if dense:
             from_label = partial(Slices.from_label, count=count)
             pools.insert(
                 0, cohort.pool(self._if_readable(from_label), "a usable final label", dense)
             )
-            yield self._stage("dense", pools[:], len(dense), share=1)
+            if self._paper:
+                yield self._paper_stage("dense", pools[0], len(dense), 1)
+            else:
+                yield self._default_stage("dense", pools, last=True)
 
     def _if_readable(self, cut: Callable[[Example], Slices]) -> Callable[[Example], Slices | None]:
         return lambda example: cut(example) if self.network.reads(example.case) else None
 
-    def _stage(self, name: str, pools: list[Pool[Slices]], cases: int, share: float) -> Stage:
-        rng = self._cohort.rng
-        if self._paper:
-            held = pools[0].fill()
-            codes = np.array([codes for slices in held for _, codes in slices.chosen])
-            healthy = int(np.count_nonzero(codes == Region.BACKGROUND))
-            weight = healthy / max(int(np.count_nonzero(codes)) - healthy, 1)
-            steps = _PAPER_EPOCHS[name] * math.ceil(cases * len(codes) / len(held) / _PAPER_BATCH)
-            return Stage(
-                name,
-                lambda: augment(
-                    [s.draw(0, rng) for s in pools[0].draw(_PAPER_BATCH)],
-                    rng,
-                    best_device(),
-                    strong=False,
-                ),
-                lambda logits, target: partial_losses(logits, target, weight)[0],
-                self._optimiser,
-                lambda _: 1e-3,
-                share,
-                steps,
-            )
+    def _paper_stage(self, name: str, pool: Pool[Slices], cases: int, share: float) -> Stage:
+        rng, held = self._cohort.rng, pool.fill()
+        codes = np.array([codes for slices in held for _, codes in slices.chosen])
+        healthy = int(np.count_nonzero(codes == Region.BACKGROUND))
+        weight = healthy / max(int(np.count_nonzero(codes)) - healthy, 1)
 
-        size = 32 if best_device().type == "cuda" else 8
+        def batch() -> Batch:
+            planes = [slices.draw(0, rng) for slices in pool.draw(_PAPER_BATCH)]
+            return augment(planes, rng, best_device(), strong=False)
+
+        return Stage(
+            name,
+            batch,
+            lambda logits, target: partial_losses(logits, target, weight)[0],
+            self._optimiser,
+            lambda _: 1e-3,
+            share,
+            _PAPER_EPOCHS[name] * math.ceil(cases * len(codes) / len(held) / _PAPER_BATCH),
+        )
+
+    def _default_stage(self, name: str, pools: list[Pool[Slices]], *, last: bool) -> Stage:
+        """The first pool is this stage's own. A second holds the ellipse cases, to rehearse."""
+        rng = self._cohort.rng
+        size = 64 if best_device().type == "cuda" else 12
         rehearsed = round(_REHEARSED * size) if len(pools) > 1 else 0
 
         def batch() -> Batch:
@@ -148,14 +148,22 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
             )
 
         # One schedule runs through both stages: warm up, hold, and decay at the very end.
-        first, last = len(pools) == 1, share == 1
+        first, share = len(pools) == 1, 1 if last else 0.6
         peak = 1e-3 if self.start else 2e-3
 
         def rate(done: float) -> float:
             decay = (1.5 if first else 1) * (1 - done) if last else 1
             return peak * min(0.1 + done / 0.05 if first else 1, 1, decay)
 
-        return Stage(name, batch, _default_loss, self._optimiser, rate, share)
+        return Stage(
+            name,
+            batch,
+            _default_loss,
+            self._optimiser,
+            rate,
+            share,
+            settled=0.6 if last else math.inf,
+        )
 
     def _adagrad(self) -> torch.optim.Optimizer:
         """As in Keras: the accumulator starts at 0.1, and an L2 of 0.001 is a decay of 0.002."""

@@ -1,100 +1,93 @@
-"""Random, augmented 3D patches of training cases."""
+"""Batches of random, augmented 3D patches, with simulated marks for networks that read them."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
-from torch.nn.functional import interpolate
 
-from gliomark.cases.geometry import Array
-from gliomark.cases.normalise import AIR
+from gliomark.cases.geometry import Array, Grid
+from gliomark.marks.label import Label
 from gliomark.marks.regions import Region
-from gliomark.training.examples import Example
+from gliomark.networks.hints import hints
+from gliomark.networks.promptable import CHANNELS, HINT_CHANNELS, excess
+from gliomark.training.augmentation import add_halo, paste, vary_lesion, vary_scanner
+from gliomark.training.engine import Batch
+from gliomark.training.pool import Pool
+from gliomark.training.prompts import random_marks
+from gliomark.training.volumes import Patch, Volume
 
-type Batch = tuple[Tensor, Tensor]
-"""Images (B, 4, ...) and region codes (B, ...)."""
+_SMALLEST_PASTED_ML, _LARGEST_PASTED_ML = 1.5, 30
 
 
 @dataclass(frozen=True, eq=False)
-class Volume:
-    """A case on the training device, with a border of air, and places to centre patches on."""
+class Sampler:
+    """Patches have `Promptable`'s channels, of which other networks read the first four."""
 
-    image: Tensor
-    """(X, Y, Z) int64: a voxel's four float16 values as one number, to be fetched at once."""
-    target: Tensor
-    present: Tensor
-    tumour: Array
-    head: Array
-    asymmetry: Tensor | None
-    """If present, patches have it as a fifth channel."""
+    pool: Pool[Volume]
+    rng: np.random.Generator
+    count: int
+    size: int
+    step_mm: int = 2
+    marked: float = 0
+    """The share of lesions that get marks."""
 
-    @classmethod
-    def of(cls, example: Example, device: torch.device, *, asymmetry: bool = False) -> Self:
-        case, target = example.case, example.target
-        image = np.empty((*np.add(target.shape, 2), 4), np.float16)
-        image[:] = AIR * case.present
-        image[1:-1, 1:-1, 1:-1] = case.image
-        coarse = target[::3, ::3, ::3]
-        return cls(
-            torch.from_numpy(image).to(device).view(torch.int64)[..., 0],
-            torch.from_numpy(np.pad(target, 1, constant_values=Region.BACKGROUND)).to(device),
-            torch.from_numpy(case.present).to(device),
-            3 * np.argwhere((coarse != 0) & (coarse != Region.BACKGROUND)) + 1,
-            3 * np.argwhere(case.head[::3, ::3, ::3]) + 1,
-            torch.from_numpy(np.pad(case.asymmetry, 1)).to(device) if asymmetry else None,
-        )
+    def batch(self) -> Batch:
+        """The first patch is on a lesion, the second anywhere, and the rest of any kind."""
+        kinds = [self._on_lesion, self._anywhere, self._pasted]
+        chosen = [0, 1, *self.rng.choice(3, self.count, p=[0.3, 0.1, 0.6])][: self.count]
+        volumes = self.pool.draw(self.count)
+        inputs = torch.zeros(self.count, CHANNELS, *[self.size] * 3, device=volumes[0].image.device)
+        targets = []
+        for channels, kind, volume in zip(inputs, chosen, volumes, strict=True):
+            patch, lesion = kinds[kind if len(volume.tumour) else 1](volume)
+            marked = lesion is not None and self.rng.random() < self.marked
+            if marked and kind == 0 and self.rng.random() < 0.3:
+                add_halo(patch, self.rng)
+                lesion = patch.target != Region.BACKGROUND
+            vary_scanner(patch, self.rng)
+            channels[:4], channels[-4:] = patch.image[0], patch.image[1] - patch.image[0]
+            channels[4] = excess(patch.image[0, 0], patch.opposite)
+            if marked and lesion is not None:
+                channels[HINT_CHANNELS] = self._hints(patch, lesion)
+            # A voxel is taught as often as it is trusted, which weights its loss on average.
+            targets.append(patch.target * (torch.rand_like(patch.confidence) < patch.confidence))
+        return inputs, torch.stack(targets)
 
+    def _on_lesion(self, volume: Volume) -> tuple[Patch, Tensor]:
+        center = self.rng.choice(volume.tumour, self.rng.choice([1, 8])).mean(0)
+        patch = self._cut(volume, center + self.rng.normal(0, 6, 3))
+        vary_lesion(patch, self.rng)
+        return patch, patch.target != Region.BACKGROUND
 
-def sample_patches(volumes: list[Volume], size: int, rng: np.random.Generator) -> Batch:
-    """One patch of each volume. Every other one is near tumour."""
-    patches = [_patch(volume, size, rng, on_tumour=n % 2 == 0) for n, volume in enumerate(volumes)]
-    images, targets = zip(*patches, strict=True)
-    return torch.stack(images).movedim(4, 1), torch.stack(targets)
+    def _anywhere(self, volume: Volume) -> tuple[Patch, None]:
+        return self._cut(volume, self.rng.choice(volume.head)), None
 
+    def _pasted(self, volume: Volume) -> tuple[Patch, Tensor]:
+        """This volume's lesion, shrunk, in another place of any head."""
+        (host,) = self.pool.draw(1)
+        if not (host.present & volume.present).any():
+            host = volume
+        patch = self._cut(host, 0.8 * self.rng.choice(host.head) + 0.2 * host.head.mean(0))
+        wanted_ml = np.exp(self.rng.uniform(*np.log([_SMALLEST_PASTED_ML, _LARGEST_PASTED_ML])))
+        shrinking = max(np.cbrt(0.027 * len(volume.tumour) / wanted_ml), 1)
+        turn = Rotation.random(rng=self.rng).as_matrix()
+        matrix = turn * self.step_mm * shrinking * np.exp(self.rng.normal(0, 0.15, 3))
+        donor = volume.cut(volume.tumour.mean(0), matrix, self.size)
+        vary_lesion(donor, self.rng)
+        return patch, paste(patch, donor)
 
-def _patch(volume: Volume, size: int, rng: np.random.Generator, *, on_tumour: bool) -> Batch:
-    places = volume.tumour if on_tumour and len(volume.tumour) else volume.head
-    center = rng.choice(places) + rng.normal(0, size / 10, 3)
-    # Zooming out more than in makes up for cohorts whose tumours are large.
-    zoom = np.exp(rng.uniform(-0.15, 0.6) + rng.normal(0, 0.08, 3))
-    # Only left and right are swapped, so that the network can learn what is normally bright where.
-    zoom[0] *= rng.choice([-1, 1])
-    matrix = Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix() * zoom
-    steps = torch.arange(size, device=volume.image.device) - size / 2
-    flat = torch.zeros((size,) * 3, dtype=torch.int32, device=steps.device)
-    for row, middle, length in zip(matrix, center, volume.image.shape, strict=True):
-        along = (row[0] * steps[:, None, None] + row[1] * steps[:, None]) + (
-            row[2] * steps + middle
-        )
-        flat.mul_(length).add_(along.clamp_(0, length - 1).int())
-    flat = flat.ravel()
-    image = volume.image.ravel().index_select(0, flat).view(torch.float16).view(size, size, size, 4)
-    target = volume.target.ravel().index_select(0, flat).view(size, size, size)
-    varied = vary_intensities(image.float(), volume.present, rng)
-    if volume.asymmetry is not None:
-        gain = varied[0, 0, :, 0].any() * float(
-            np.exp(rng.normal(0, 0.3))
-        )  # It goes when FLAIR does.
-        fifth = volume.asymmetry.ravel().index_select(0, flat).view(size, size, size, 1)
-        varied = torch.cat([varied, fifth.float() * gain], dim=3)
-    return varied, target
+    def _cut(self, volume: Volume, center: Array) -> Patch:
+        # Zooming out more than in makes up for cohorts whose tumours are large.
+        zoom = np.exp(self.rng.uniform(-0.12, 0.5) + self.rng.normal(0, 0.08, 3))
+        # Only left and right are swapped, so that the network learns what is normally bright where.
+        zoom[0] *= self.rng.choice([-1, 1])
+        turn = Rotation.from_rotvec(self.rng.normal(0, 0.18, 3)).as_matrix()
+        return volume.cut(center, turn * zoom * self.step_mm, self.size)
 
-
-def vary_intensities(image: Tensor, present: Tensor, rng: np.random.Generator) -> Tensor:
-    """Another scanner's view of an image (X, Y, Z, 4): contrast, bias field, lost sequences."""
-    kept = present & torch.from_numpy(rng.random(4) > (0.05, 0.08, 0.15, 0.15)).to(present.device)
-    kept = kept if kept.any() else present
-    x, y, z = (
-        interpolate(image.new_tensor(knots), length, mode="linear", align_corners=True)[0].T
-        for knots, length in zip(rng.normal(0, 0.15, (3, 1, 4, 3)), image.shape, strict=False)
-    )
-    gain = image.new_tensor(np.exp(rng.normal(0, 0.3, 4)))
-    # Rows of Z×4 values, because broadcasting over a last axis of four is slow.
-    rows, depth = image.flatten(2), len(z)
-    varied = torch.addcmul(y.repeat(1, depth) + z.ravel(), rows, gain.repeat(depth))
-    varied.add_(x.repeat(1, depth)[:, None]).sub_(AIR).clamp_(min=0)
-    in_head = (rows - AIR).sign_()
-    return varied.mul_(in_head).add_(AIR).mul_(kept.repeat(depth)).view(image.shape)
+    def _hints(self, patch: Patch, lesion: Tensor) -> Tensor:
+        grid = Grid(tuple(lesion.shape), np.diag([*[self.step_mm] * 3, 1.0]))
+        codes = (patch.target * lesion).cpu().numpy()
+        healthy = ((patch.target == Region.BACKGROUND) & (patch.head > 0)).cpu().numpy()
+        return hints(random_marks(Label(codes, grid, True), healthy, self.rng), grid)

@@ -30,10 +30,12 @@ def starting_point(
 ) -> tuple[Workspace, int] | None:
     """Where the first weights are: a workspace, and the version in it. `source` is for transfer."""
     if options.start == "starter":
-        raise ConflictError("This release has no starter model. Start from current or scratch.")
+        if name != "auto":
+            raise ConflictError(f"The starter is an auto model. Start {name} from scratch.")
+        return workspace, 0
     if options.start != "transfer":
         number = workspace.models.served_number(name)
-        return (workspace, number) if number and options.start == "current" else None
+        return (workspace, number) if number is not None and options.start == "current" else None
     if source is None:
         raise ConflictError("To transfer, name the other workspace with --transfer-from.")
     if (number := source.models.served_number(name)) is None:

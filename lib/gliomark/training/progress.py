@@ -1,7 +1,9 @@
 """How far a run has come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+_HOW_TO_SERVE = "To serve it, choose it on the Training page, or run: gliomark models --serve {}"
 
 
 @dataclass
@@ -13,6 +15,8 @@ class Progress:
     loss: float | None = None
     best_metric: float = 0.0
     """The best whole-tumour Dice on the validation cases so far."""
+    curve: list[dict[str, float | None]] = field(default_factory=list)
+    """`done`, `loss` and validation `dice`, for each hundredth of the run and each validation."""
 
     def advance(
         self, done: float, stage: str, dice: float | None, loss: float | None = None
@@ -22,6 +26,8 @@ class Progress:
         if loss is not None:
             self.steps += 1
             self.loss = loss if self.loss is None else 0.9 * self.loss + 0.1 * loss
+        if dice is not None or not self.curve or done >= (self.curve[-1]["done"] or 0) + 0.01:
+            self.curve.append({"done": round(done, 4), "loss": self.loss, "dice": dice})
 
 
 def describe_outcome(record: dict[str, Any]) -> list[str]:
@@ -31,6 +37,7 @@ def describe_outcome(record: dict[str, Any]) -> list[str]:
         *(f"Left out {name}: {why}" for name, why in record["skipped_cases"].items()),
         f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. "
         + record["reason"],
+        *([_HOW_TO_SERVE.format(record["model_version"])] if not record["promoted"] else []),
         *([_describe_test(record["test"])] if record["test"] else []),
     ]
 

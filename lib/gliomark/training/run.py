@@ -3,7 +3,6 @@
 import pkgutil
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,9 +13,11 @@ from gliomark.cases.studies import CaseFiles
 from gliomark.errors import ConflictError
 from gliomark.networks.device import best_device, fast_dtype
 from gliomark.networks.model import Model
+from gliomark.networks.starter import STARTER, starter_record
 from gliomark.training.catalogue import trainable
 from gliomark.training.engine import run_stage
-from gliomark.training.judge import Judge, verdict
+from gliomark.training.gate import FEWEST_CASES, compare
+from gliomark.training.judge import Judge
 from gliomark.training.options import Options
 from gliomark.training.plan import annotated_by_role, starting_point
 from gliomark.training.progress import Progress
@@ -42,15 +43,17 @@ def run_training(
         annotated_by_role(cases, workspace), getattr(options, "split", "workspace")
     )
     cohort = Cohort(by_role["train"], workspace, rng)
-    held_out = Cohort(by_role["validation"], workspace, rng)
-
     start = first[0].models.load(name, first[1]) if first else None
-    judge = Judge(held_out, most=int(np.clip(seconds // 20, 2, 16)))
     served = workspace.models.served(name)
+    inherited = _patients_seen(first[0].models.record(name, first[1]) if first else None)
+    familiar = inherited | _patients_seen(workspace.models.served_record(name))
+    new_to_both = {n: f for n, f in by_role["validation"].items() if f.patient not in familiar}
+    held_out = Cohort(new_to_both, workspace, rng)
+    judge = Judge(held_out, most=int(np.clip(seconds // 30, FEWEST_CASES, 16)))
     progress = Progress(best_metric=0.0)
     try:
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
-        judged = len(judge.examples) * (2 if served else 1) + 1.5 * len(by_role["test"])
+        judged = len(judge) * (2 if served else 1) + 1.5 * len(by_role["test"])
         reserve = recipe.seconds_per_case * judged + 0.3
         steps = _run_stages(
             recipe, judge, options.steps, began, began + seconds - reserve, progress, report
@@ -59,13 +62,12 @@ def run_training(
         raise ConflictError(" ".join([str(error), *list(cohort.skipped.values())[:3]])) from error
 
     model = Model(recipe.network.eval(), recipe.tissues)
-    scores = judge.score(model)
-    promoted, reason = verdict(model, scores, served, judge.score(served) if served else {})
-    if options.promote == "always":
-        promoted, reason = True, f"Promotion was asked for. {reason}"
+    verdict = compare(judge, model, served)
+    asked = options.promote == "always"
+    promoted, scores = verdict.promoted or asked, verdict.scores["without marks"]
     seen = {cases[case].patient for case in cohort.used}
-    if first and recipe.start:
-        seen |= set(first[0].models.record(name, first[1])["patients_seen"])
+    if recipe.start:
+        seen |= _patients_seen(starter_record()) if recipe.start.version == STARTER else inherited
     unseen = {case: files for case, files in by_role["test"].items() if files.patient not in seen}
     test = score_on_nine_slices(model, unseen, workspace) if by_role["test"] else None
     record = {
@@ -80,9 +82,13 @@ def run_training(
         "skipped_cases": cohort.skipped | held_out.skipped,
         "patients_seen": sorted(seen),
         "validation": scores,
+        "validation_with_marks": verdict.scores.get("with marks"),
+        "compared_with": served and {"model_version": served.version, **verdict.rival},
+        "curve": progress.curve,
         "test": test,
         "promoted": promoted,
-        "reason": reason,
+        "undecided": verdict.undecided and not asked,
+        "reason": "Promotion was asked for." if asked and not verdict.promoted else verdict.reason,
     }
     number = workspace.models.add(name, model, record)
     if promoted:
@@ -90,6 +96,10 @@ def run_training(
     progress.advance(1, "done", scores["WT"])
     report(progress)
     return workspace.models.record(name, number)
+
+
+def _patients_seen(record: dict[str, Any] | None) -> set[str]:
+    return set(record["patients_seen"]) if record else set()
 
 
 def _run_stages(
@@ -101,11 +111,11 @@ def _run_stages(
     progress: Progress,
     report: Callable[[Progress], None],
 ) -> dict[str, int]:
-    validated, validating = time.time(), recipe.seconds_per_case * len(judge.examples)
+    validated, validating = time.time(), recipe.seconds_per_case * len(judge)
     steps = {}
     for stage in recipe.stages():
 
-        def after_step(_: float, loss: float, stage_name: str = stage.name) -> None:
+        def after_step(loss: float, stage_name: str = stage.name) -> None:
             nonlocal validated, validating
             now, dice = time.time(), None
             # Validation along the way is only for the progress bar, so it gets a 30th of the time.
@@ -118,7 +128,5 @@ def _run_stages(
             report(progress)
 
         seconds = stage.share * (deadline - time.time())
-        steps[stage.name] = run_stage(
-            recipe.network, replace(stage, steps=most_steps or stage.steps), seconds, after_step
-        )
+        steps[stage.name] = run_stage(recipe.network, stage, most_steps, seconds, after_step)
     return steps

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from nibabel.affines import from_matvec
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolate
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Grid, resample
@@ -17,12 +17,14 @@ from gliomark.evaluation.slices import paper_slices
 from gliomark.marks import weak
 from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.regions import Region
-from gliomark.segmentation.from_marks import checked_weak_labels
+from gliomark.training.engine import Batch
 from gliomark.training.examples import Example
-from gliomark.training.patches import Batch
+from gliomark.training.targets import target_of_marks
 
 type Plane = tuple[Array, Array]
-"""An image (H, W, 4) and its region codes (H, W)."""
+"""An image (H, W, 5), whose last channel is the asymmetry, and its region codes (H, W)."""
+
+_CROP = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +37,19 @@ class Slices:
 
     @classmethod
     def from_label(cls, example: Example, count: int) -> Self:
-        case, target = example.case, example.target
+        case, target = example.case, example.target.codes
         places = paper_slices(target != Region.BACKGROUND, case.working.spacing, count)
         return cls(case, [_cut(case, target, axis, index) for axis, index in places], target)
 
     @classmethod
     def from_ellipses(cls, example: Example, count: int, inner: float, outer: float) -> Self:
         """The slices that were drawn on: all of them, or those with the largest ellipses."""
-        example = replace(example, label=None)
         case, marks = example.case, example.marks
-        drawn = checked_weak_labels(
-            case, marks, case.working, example.growth, inner=inner, outer=outer
-        )
-        codes = np.array([0, Region.WHOLE_TUMOR, Region.BACKGROUND], np.uint8)[drawn]
+        target = target_of_marks(case, marks, None, inner=inner, outer=outer)
+        codes = np.array([0, Region.WHOLE_TUMOR, Region.BACKGROUND], np.uint8)[target.drawn]
         largest_first = sorted(marks.ellipses, key=lambda ellipse: -ellipse.radii.prod())
         planes = weak.group_by_slice(largest_first, case.working)[:count]
-        return cls(case, [_cut_along(case, codes, plane[0]) for plane in planes], example.target)
+        return cls(case, [_cut_along(case, codes, plane[0]) for plane in planes], target.codes)
 
     def draw(self, elsewhere: float, rng: np.random.Generator) -> Plane:
         """A chosen slice or, with probability `elsewhere`, any slice: half of those near tumour."""
@@ -66,48 +65,61 @@ class Slices:
 def augment(
     planes: list[Plane], rng: np.random.Generator, device: torch.device, *, strong: bool
 ) -> Batch:
-    """Flips, a shear of 0.2° and 10% of zoom. `strong` adds rotation, zoom and contrast."""
+    """Flips, a shear of 0.2° and 10% of zoom. `strong` adds crops, rotation and contrast."""
     images = (
         torch.from_numpy(np.stack([image for image, _ in planes])).to(device).float().movedim(3, 1)
     )
     codes = torch.from_numpy(np.stack([codes for _, codes in planes])).to(device)
     count = len(planes)
     zoom = rng.uniform(0.9, 1.1, (count, 2)) * rng.choice([-1, 1], (count, 2))
-    angle = np.zeros(count)
+    angle, centres, size = np.zeros(count), np.zeros((count, 2)), SLICE_SIZE
     if strong:
-        zoom *= np.exp(rng.uniform(-0.1, 0.35, (count, 1)))
+        size, centres = _CROP, np.array([_crop_centre(plane, rng) for plane in planes])
+        zoom *= np.exp(rng.uniform(-0.1, 0.6, (count, 1))) * size / SLICE_SIZE
         angle = rng.normal(0, 0.2, count)
     shear = angle + np.radians(rng.uniform(-0.2, 0.2, count))
     matrices = np.array(
         [[np.cos(angle), -np.sin(shear)], [np.sin(angle), np.cos(shear)]]
     ).transpose(2, 0, 1)
-    theta = images.new_tensor(np.pad(matrices * zoom[:, None], [(0, 0), (0, 0), (0, 1)]))
-    grid = affine_grid(theta, list(images.shape), align_corners=False)
+    theta = images.new_tensor(np.concatenate([matrices * zoom[:, None], centres[..., None]], 2))
+    grid = affine_grid(theta, [count, 5, size, size], align_corners=False)
     images = grid_sample(images.contiguous(), grid, "bilinear", "border", align_corners=False)
     codes = grid_sample(codes[:, None].float(), grid, "nearest", "border", align_corners=False)
-    return _vary(images, rng) if strong else images, codes[:, 0].byte()
+    return _vary(images, codes, rng) if strong else images, codes[:, 0].byte()
 
 
-def _vary(images: Tensor, rng: np.random.Generator) -> Tensor:
-    shape = (len(images), 4, 1, 1)
-    present = images.abs().amax((2, 3), keepdim=True) > 0
+def _crop_centre(plane: Plane, rng: np.random.Generator) -> Array:
+    """In the head, and half the time in the tumour: (column, row), from −1 to 1."""
+    image, codes = (array[::4, ::4] for array in plane)
+    tumour = np.argwhere(codes % Region.BACKGROUND)
+    places = tumour if len(tumour) and rng.random() < 0.5 else np.argwhere(image.min(2) > AIR)
+    return 0.8 * (2 * rng.choice(places)[::-1] / len(codes) - 1) if len(places) else np.zeros(2)
+
+
+def _vary(images: Tensor, codes: Tensor, rng: np.random.Generator) -> Tensor:
+    """Other contrasts, fainter lesions and lost sequences."""
+    scans, shape = images[:, :4], (len(images), 4, 1, 1)
+    present = scans.abs().amax((2, 3), keepdim=True) > 0
     kept = present & images.new_tensor(rng.random(shape) > 0.07, dtype=torch.bool)
     kept |= present & ~kept.any(1, keepdim=True)
-    gain, shift = (
-        images.new_tensor(np.exp(rng.normal(0, 0.2, shape))),
-        images.new_tensor(rng.normal(0, 0.2, shape)),
-    )
-    return torch.where(images > AIR + 0.01, (images * gain + shift).clamp_(min=AIR), images) * kept
-
-
-def _air(case: Case) -> Array:
-    return np.asarray(AIR * case.present, np.float16)
+    gain, fading, shift = images.new_tensor(
+        rng.normal([0, -0.08, 0], [0.2, 0.25, 0.2], (*shape, 3))
+    ).unbind(-1)
+    # The lesion's border is blurred, so that the change itself draws no outline.
+    lesion = avg_pool2d((codes % Region.BACKGROUND > 0).float(), 4)
+    lesion = interpolate(lesion, codes.shape[2:], mode="bilinear").mul_(2).clamp_(max=1)
+    gain = (gain + lesion * fading).exp_() * kept
+    varied = torch.where(scans > AIR + 0.01, (scans * gain + shift).clamp_(min=AIR), scans)
+    return torch.cat([varied * kept, images[:, 4:] * gain[:, :1]], dim=1)
 
 
 def _cut(case: Case, codes: Array, axis: int, index: int) -> Plane:
     """A slice of the working grid, padded or cropped round its middle."""
-    image, target = np.moveaxis(case.image, axis, 0)[index], np.moveaxis(codes, axis, 0)[index]
-    fitted = np.tile(_air(case), (SLICE_SIZE, SLICE_SIZE, 1))
+    scans, asymmetry, target = (
+        np.moveaxis(array, axis, 0)[index] for array in (case.image, case.asymmetry, codes)
+    )
+    image = np.dstack([scans, asymmetry])
+    fitted = np.tile(np.pad(case.air, (0, 1)).astype(np.float16), (SLICE_SIZE, SLICE_SIZE, 1))
     labelled = np.full((SLICE_SIZE, SLICE_SIZE), Region.BACKGROUND, np.uint8)
     sizes = np.minimum(target.shape, SLICE_SIZE)
     source, place = (
@@ -136,7 +148,7 @@ def _cut_along(case: Case, codes: Array, ellipse: Ellipse) -> Plane:
         (SLICE_SIZE, SLICE_SIZE, 1),
         from_matvec(axes, middle - axes @ [SLICE_SIZE / 2, SLICE_SIZE / 2, 0]),
     )
-    raised = np.moveaxis(case.image.astype(np.float32) - _air(case), 3, 0)
+    raised = [*np.moveaxis(case.image - case.air, 3, 0), case.asymmetry.astype(np.float32)]
     image = np.concatenate(
         [resample(channel, working, grid, linear=True) for channel in raised], axis=2
     )
@@ -148,4 +160,4 @@ def _cut_along(case: Case, codes: Array, ellipse: Ellipse) -> Plane:
         for up in (0, 0.5, -0.5)
     ]
     labels = np.select([sheet != 0 for sheet in sheets], sheets)
-    return (image + _air(case)).astype(np.float16), labels[..., 0]
+    return (image + np.pad(case.air, (0, 1))).astype(np.float16), labels[..., 0]

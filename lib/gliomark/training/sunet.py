@@ -3,9 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from gliomark.cases.case import Case
 from gliomark.cases.sequences import Sequence
@@ -17,12 +15,13 @@ from gliomark.networks.device import best_device
 from gliomark.networks.model import Model
 from gliomark.networks.sunet import DirectSUNet, Encoded, SUNet
 from gliomark.training.direct import solve_decoder
-from gliomark.training.engine import Stage
+from gliomark.training.engine import Batch, Stage
 from gliomark.training.examples import Example
 from gliomark.training.losses import cross_entropy_and_dice
 from gliomark.training.options import SUNetOptions
-from gliomark.training.patches import Batch, Volume, sample_patches
+from gliomark.training.patches import Sampler
 from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.volumes import Volume
 from gliomark.workspace.annotations import Tag
 
 DESIGNS = {
@@ -45,6 +44,10 @@ def scribbled(cohort: Cohort) -> list[tuple[Case, Scribbles]]:
     )
     found = cohort.pool(strokes_of, need, cohort.having(Tag.SCRIBBLES)[:FLIM_CASES]).fill()
     return sorted(found, key=lambda item: item[0].id)
+
+
+def marked_images(cases: list[tuple[Case, Scribbles]]) -> list[Marked]:
+    return [image for case, strokes in cases for image in Marked.all_of(case, strokes)]
 
 
 class SUNetRecipe(Recipe[SUNetOptions]):
@@ -85,44 +88,49 @@ class SUNetRecipe(Recipe[SUNetOptions]):
             yield Stage(
                 "volumes",
                 lambda: cases.draw(1)[0],
-                self._loss,
+                cross_entropy_and_dice,
                 optimiser,
                 _linear_decay,
                 steps=steps,
             )
         else:
             volumes = cohort.pool(
-                lambda e: Volume.of(e, best_device()) if self._usable(e) else None, "FLAIR or T1ce"
+                lambda e: Volume.of(e.case, e.target, best_device()) if self._usable(e) else None,
+                "FLAIR or T1ce",
             )
+            scale = self.network.settings["scale"]
             count = 16 if best_device().type == "cuda" else 4
+            sampler = Sampler(volumes, cohort.rng, count, 32, scale)
             yield Stage(
                 "patches",
-                lambda: sample_patches(volumes.draw(count), 64, cohort.rng),
-                self._loss,
+                sampler.batch,
+                cross_entropy_and_dice,
                 optimiser,
                 _linear_decay,
+                settled=0.8,
             )
 
     def _build(self, origin: str) -> None:
         regime, design = self._options.regime, DESIGNS[self._options.preset]
         self.tissues = False
         if regime == "backpropagation":
-            self.network = SUNet({s.value: design.widths for s in ENCODED}, design.scale, origin)
+            self.network = SUNet(
+                {s.value: design.widths for s in ENCODED}, design.scale, origin, not self._paper
+            )
             return
-        cases = scribbled(self._cohort)
         gallery = self._chosen_gallery()
+        cases = scribbled(self._cohort) if gallery is None or not self._trains else []
         if gallery is None:
             changes: dict[str, object] = {"seed": self._options.seed}
             if regime == "flim":
                 changes |= {"runs": design.runs[-1:], "reductions": ("pca",) * 3}
-            images = [image for case, strokes in cases for image in Marked.all_of(case, strokes)]
-            gallery = Gallery.estimate(images, design.model_copy(update=changes))
+            gallery = Gallery.estimate(marked_images(cases), design.model_copy(update=changes))
         widths = {
             s.value: [len(layer.selected) for layer in layers]
             for s, layers in gallery.layers.items()
         }
         self.network = (SUNet if self._trains else DirectSUNet)(
-            widths, gallery.design.scale, origin
+            widths, gallery.design.scale, origin, not self._paper
         )
         for name in widths:
             self.network.encoders[name] = gallery.encoder(Sequence(name))
@@ -163,19 +171,11 @@ class SUNetRecipe(Recipe[SUNetOptions]):
         return usable
 
     def _whole(self, example: Example) -> Batch:
-        image = self.network.padded(example.case)
-        grown = [
-            (0, size - held)
-            for size, held in zip(image.shape[1:], example.target.shape, strict=True)
-        ]
-        target = np.pad(example.target, grown, constant_values=Region.BACKGROUND)
-        return image[None], torch.from_numpy(target)[None]
-
-    def _loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        """Each of the network's voxels is held against a random one of the 1 mm voxels in it."""
-        scale = self.network.settings["scale"]
-        x, y, z = torch.randint(scale, (3,)).tolist()
-        return cross_entropy_and_dice(logits, target[:, x::scale, y::scale, z::scale])
+        image, scale = self.network.padded(example.case), self.network.settings["scale"]
+        target = torch.full(image.shape[1:], Region.BACKGROUND, dtype=torch.uint8)
+        known = torch.from_numpy(example.target.codes[::scale, ::scale, ::scale])
+        target[tuple(map(slice, known.shape))] = known
+        return image[None], target[None]
 
 
 def _linear_decay(done: float) -> float:

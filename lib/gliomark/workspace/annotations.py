@@ -59,6 +59,23 @@ class Annotations:
         label = label.on(case.grid)
         return self._add(case, Tag.FINAL, label.encode(), user, label.names)
 
+    def replace_marks(self, case: Case, marks: Marks, user: str = "") -> dict[str, int]:
+        """Save both kinds, in place of the user's draft too, and return the new versions.
+
+        A kind that was saved and is now gone gets a version with no file.
+        """
+        marks.check(case)
+        saved = {}
+        if marks.ellipses:
+            saved[Tag.ELLIPSES.value] = self.save_ellipses(case, marks.ellipses, user)
+        if marks.scribbles:
+            saved[Tag.SCRIBBLES.value] = self.save_scribbles(case, marks.scribbles, user)
+        for tag in set(self.tags(case.id)) - {Tag.FINAL, *saved}:
+            saved[tag.value] = self._add(case, tag, None, user)
+            self._annotated.discard(case.id)
+        self.save_draft(case.id, user, Marks())
+        return saved
+
     def annotated(self) -> set[str]:
         """The ids of the cases with anything saved."""
         folder = self.path / "cases"
@@ -67,7 +84,8 @@ class Annotations:
         return self._annotated & names
 
     def tags(self, case_id: str) -> list[Tag]:
-        return [tag for tag in Tag if versions(self._folder(case_id, tag))]
+        saved = [tag for tag in Tag if versions(self._folder(case_id, tag))]
+        return [tag for tag in saved if self.file(case_id, tag).exists()]
 
     def history(self, case_id: str, tag: Tag) -> list[dict[str, Any]]:
         """The record of each version, oldest first."""
@@ -124,7 +142,12 @@ class Annotations:
         write_file(self._draft_path(case_id, user), stream.getvalue())
 
     def _add(
-        self, case: Case, tag: Tag, content: bytes, user: str, names: dict[str, int] | None = None
+        self,
+        case: Case,
+        tag: Tag,
+        content: bytes | None,
+        user: str,
+        names: dict[str, int] | None = None,
     ) -> int:
         record = {
             "saved": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -132,7 +155,9 @@ class Annotations:
             "label_names": names,
             "head": case.head_measures(),
         }
-        files = {tag.file_name: content, "record.json": json.dumps(record, indent=1).encode()}
+        files = {"record.json": json.dumps(record, indent=1).encode()}
+        if content is not None:
+            files[tag.file_name] = content
         return add_version(self._folder(case.id, tag), files)
 
     def _newest(self, case: Case, tag: Tag) -> Path | None:

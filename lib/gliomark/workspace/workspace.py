@@ -37,14 +37,18 @@ class Workspace(Annotations):
         self.models = Models(self.path / "models")
         self.galleries = Galleries(self.path / "filters")
 
-    def roles(self, patients: Iterable[str]) -> dict[str, str]:
-        """Each patient's role, `train` or `validation`. Given once, it never changes."""
+    def roles(self, patients: Iterable[str], *, validate: bool = True) -> dict[str, str]:
+        """Each patient's role, `train` or `validation`. Given once, it never changes.
+
+        Without `validate`, none of the new patients is kept for validation.
+        """
         path = self.path / "roles.json"
         with FileLock(self.path / ".roles.lock"):
             roles: dict[str, str] = json.loads(path.read_bytes()) if path.exists() else {}
             new = scattered(set(patients) - roles.keys())
             for patient in new:
-                roles[patient] = "train" if (len(roles) + 1) % VALIDATION_EVERY else "validation"
+                kept = validate and not (len(roles) + 1) % VALIDATION_EVERY
+                roles[patient] = "validation" if kept else "train"
             if new:
                 write_file(path, json.dumps(roles, indent=1).encode())
         return roles

@@ -1,12 +1,15 @@
 """`/datastore`, and the stock routes that would change or upload scans."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Response, UploadFile
 
+from gliomark.cases.images import decode_image
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import NotFoundError
-from gliomark.server.parameters import Params, parse_params
+from gliomark.marks.label_files import decode_scribbles
+from gliomark.server.parameters import InferParams, Params, parse_params
 from gliomark.server.routes.common import App, attachment, uploaded
 
 router = APIRouter()
@@ -43,7 +46,28 @@ def save_label(
     saved = app.store.save_upload(
         view, uploaded(label), tag or "final", parse_params(Params, params)
     )
-    return {"image": image, "label": image, "saved": saved}
+    retraining = app.retraining.saved(view.files.id)
+    return {"image": image, "label": image, "saved": saved, "retraining": retraining}
+
+
+@router.put("/datastore/marks")
+def save_marks(
+    app: App, image: str, label: UploadFile | None = None, params: Annotated[str, Form()] = "{}"
+) -> dict[str, Any]:
+    """Make `params.ellipses` and the strokes in `label` a case's only marks."""
+    case, grid = app.store.catalogue.open(app.store.catalogue.view(image))
+    asked = parse_params(InferParams, params)
+    marks = asked.marks(grid)
+    if label:
+        upload = uploaded(label)
+        strokes = decode_scribbles(decode_image(upload.content, upload.name), asked.label_info)[0]
+        marks = replace(marks, scribbles=strokes + marks.scribbles)
+    saved = app.store.workspace.replace_marks(case, marks, asked.user)
+    return {
+        "image": image,
+        "saved": saved,
+        "retraining": bool(saved) and app.retraining.saved(case.id),
+    }
 
 
 @router.get("/datastore/label")

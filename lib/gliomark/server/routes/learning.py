@@ -48,6 +48,7 @@ def stop_training(app: App) -> dict[str, Any]:
 
 @router.post("/activelearning/{strategy}")
 def next_case(app: App, strategy: str, params: JsonBody) -> dict[str, Any]:
+    asked = validated(SampleParams, params)
     return app.next_sample(
-        {"strategy": strategy, "sequence": validated(SampleParams, params).sequence}
+        {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "advise": True}
     )

@@ -1,0 +1,1 @@
+"""The gliomark module without its window."""

@@ -1,0 +1,205 @@
+/** Three linked slices, drawn by NiiVue, and where on the screen each millimetre lies. */
+
+import { Niivue, NVImage, SLICE_TYPE } from "@niivue/niivue";
+
+import { COLOURS } from "./regions.ts";
+import type { Scan } from "./session.ts";
+import { clamp, inPlane, scale, Space, type Axis, type Vector } from "./space.ts";
+
+const SLICE_TYPES = [SLICE_TYPE.SAGITTAL, SLICE_TYPE.CORONAL, SLICE_TYPE.AXIAL];
+/** Left, top, width and height, as shares of the stage: the large pane, then the small ones. */
+export const PANES = [
+  [0, 0, 0.63, 1],
+  [0.63, 0, 0.37, 0.5],
+  [0.63, 0.5, 0.37, 0.5],
+];
+const MARGINS = { side: 18, top: 46, bottom: 44 };
+
+/** A slice on the screen. `box` is its left, top, width and height, in CSS pixels. */
+export class View {
+  constructor(
+    readonly axis: Axis,
+    readonly box: number[],
+    private readonly corner: Vector,
+    private readonly extent: Vector,
+    private readonly depth: number,
+  ) {}
+
+  get pixelsPerMm(): number {
+    return this.box[3] / Math.abs(this.extent[1]);
+  }
+
+  position([x, y]: Vector): Vector {
+    const [left, top, width, height] = this.box;
+    const across = this.corner[0] + ((x - left) / width) * this.extent[0];
+    const up = this.corner[1] + (1 - (y - top) / height) * this.extent[1];
+    return [across, up].toSpliced(this.axis, 0, this.depth);
+  }
+
+  pixel(position: Vector): Vector {
+    const [left, top, width, height] = this.box;
+    const [across, up] = inPlane(this.axis).map((n) => position[n]);
+    return [
+      left + ((across - this.corner[0]) / this.extent[0]) * width,
+      top + (1 - (up - this.corner[1]) / this.extent[1]) * height,
+    ];
+  }
+}
+
+export class Viewer {
+  space = new Space([1, 1, 1], [1, 1, 1]);
+  /** The voxel that the three slices share. */
+  cursor: Vector = [0, 0, 0];
+  /** The axis of each pane. */
+  order: Axis[] = [2, 1, 0];
+  zoom = 1;
+  /** The position in the middle of every view. */
+  focus: Vector = [0, 0, 0];
+  style = { opacity: 0.35, outline: false, visible: true };
+  ondraw = () => {};
+  readonly ready: Promise<unknown>;
+  #niivue = new Niivue({
+    interactive: false,
+    isRadiologicalConvention: true,
+    sagittalNoseLeft: true,
+    isOrientationTextVisible: false,
+    crosshairWidth: 0,
+    loadingText: "",
+    logLevel: "error",
+  });
+  #images = new WeakMap<Scan, Promise<NVImage>>();
+  #codes: Uint8Array | null = null;
+  #pending = false;
+  #windowChanged = false;
+  /** What the next frame shows for the first time, for the browser's performance timeline. */
+  #news = new Set<string>();
+
+  constructor(private readonly canvas: HTMLCanvasElement) {
+    this.ready = this.#niivue.attachToCanvas(canvas, false).then(() => {
+      const channel = (start: number) =>
+        Array.from({ length: 12 }, (_, code) => parseInt((COLOURS[code] ?? "#000000").slice(start, start + 2), 16));
+      const I = [...Array(12).keys()];
+      const [R, G, B] = [1, 3, 5].map(channel);
+      this.#niivue.setDrawColormap({ R, G, B, I, A: I.map((code) => (code ? 255 : 0)) } as never);
+    });
+    new ResizeObserver(() => this.redraw()).observe(canvas);
+  }
+
+  get views(): View[] {
+    const ratio = this.canvas.width / this.canvas.clientWidth;
+    const position = this.space.position(this.cursor);
+    return this.#niivue.screenSlices.map((slice) => {
+      const axis = SLICE_TYPES.indexOf(slice.axCorSag);
+      const box = scale(slice.leftTopWidthHeight, 1 / ratio);
+      return new View(axis, box, slice.leftTopMM, slice.fovMM, position[axis]);
+    });
+  }
+
+  /** The view whose pane holds a pixel. */
+  viewAt([x, y]: Vector): View | undefined {
+    const [u, v] = [x / this.canvas.clientWidth, y / this.canvas.clientHeight];
+    return this.views[PANES.findLastIndex(([left, top]) => u >= left && v >= top)];
+  }
+
+  async prepare(scan: Scan): Promise<NVImage> {
+    if (!this.#images.has(scan)) {
+      const [cal_min, cal_max] = scan.summary.window;
+      const file = new File([scan.content], "scan.nii");
+      this.#images.set(scan, NVImage.loadFromFile({ file, name: file.name, cal_min, cal_max }));
+    }
+    await this.ready;
+    return this.#images.get(scan)!;
+  }
+
+  /** Another `space` is another case, and resets the view. */
+  show(image: NVImage, space: Space): void {
+    const niivue = this.#niivue;
+    const another = space !== this.space;
+    if (another) {
+      this.space = space;
+      this.cursor = space.voxel([0, 0, 0]);
+      [this.zoom, this.focus, this.#codes, niivue.drawBitmap] = [1, [0, 0, 0], null, null];
+    }
+    niivue.volumes = [image];
+    niivue.back = image;
+    this.#arrange();
+    niivue.updateGLVolume();
+    if (another) niivue.createEmptyDrawing();
+    this.#news.add("scan");
+    this.redraw();
+  }
+
+  setLabel(codes: Uint8Array | null): void {
+    if (codes === this.#codes || !this.#niivue.drawBitmap) return;
+    this.#codes = codes;
+    this.#niivue.drawBitmap = codes ?? new Uint8Array(this.#niivue.drawBitmap.length);
+    this.#niivue.refreshDrawing(false);
+    this.#news.add("label");
+    this.redraw();
+  }
+
+  get window(): number[] {
+    const image = this.#niivue.volumes[0];
+    return [image?.cal_min ?? 0, image?.cal_max ?? 1];
+  }
+
+  set window([low, high]: number[]) {
+    Object.assign(this.#niivue.volumes[0], { cal_min: low, cal_max: high });
+    this.#windowChanged = true;
+    this.redraw();
+  }
+
+  moveTo(voxel: Vector): void {
+    this.cursor = voxel.map((index, n) => clamp(index, 0, this.space.shape[n] - 1));
+    this.redraw();
+  }
+
+  step(axis: Axis, slices: number): void {
+    this.moveTo(this.cursor.with(axis, this.cursor[axis] + slices));
+  }
+
+  /** Zooming in closes on the cursor, and zooming out returns to the whole head. */
+  zoomBy(factor: number): void {
+    const zoom = clamp(this.zoom * factor, 1, 12);
+    const cursor = this.space.position(this.cursor);
+    this.focus =
+      zoom > this.zoom
+        ? this.focus.map((mm, n) => cursor[n] + (mm - cursor[n]) * (this.zoom / zoom) ** 2)
+        : scale(this.focus, (zoom - 1) / (this.zoom - 1 || 1));
+    this.zoom = zoom;
+    this.redraw();
+  }
+
+  /** At most once a frame, however often it is asked for. */
+  redraw(): void {
+    if (this.#pending) return;
+    this.#pending = true;
+    requestAnimationFrame(() => {
+      this.#pending = false;
+      if (!this.#niivue.volumes.length || !this.canvas.clientWidth) return;
+      this.#arrange();
+      if (this.#windowChanged) this.#niivue.updateGLVolume();
+      else this.#niivue.drawScene();
+      this.#windowChanged = false;
+      this.ondraw();
+      for (const name of this.#news) requestAnimationFrame(() => performance.mark(name));
+      this.#news.clear();
+    });
+  }
+
+  #arrange(): void {
+    const niivue = this.#niivue;
+    const { opacity, outline, visible } = this.style;
+    const side = MARGINS.side / this.canvas.clientWidth;
+    const [top, bottom] = scale([MARGINS.top, MARGINS.bottom], 1 / this.canvas.clientHeight);
+    niivue.customLayout = PANES.map(([x, y, width, height], n) => ({
+      sliceType: SLICE_TYPES[this.order[n]],
+      position: [x + side, y + top, width - 2 * side, height - top - bottom],
+    }));
+    niivue.scene.crosshairPos = Float32Array.from(this.cursor, (i, n) => (i + 0.5) / this.space.shape[n]);
+    niivue.scene.pan2Dxyzmm = Float32Array.of(...scale(this.focus, -this.zoom), this.zoom);
+    // NiiVue outlines only what it also fills, so an outline has a fill too faint to see.
+    niivue.drawOpacity = visible ? (outline ? 0.004 : opacity) : 0;
+    niivue.drawRimOpacity = outline ? 1 : Math.min(opacity + 0.35, 1);
+  }
+}

@@ -1,0 +1,93 @@
+"""A marked lesion as a promptable network sees it: the starting point for this case's FLIM."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from gliomark.cases.case import Case
+from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.marks.marks import Marks
+from gliomark.networks.promptable import Promptable
+from gliomark.segmentation.lesions import Lesion, lesions_of
+from gliomark.segmentation.masks import choose, dilate, erode, mask_of, parts_touching
+
+_CONTEXT_MM, _FREEDOM_MM = 12, 14
+# A network that finds less of the marked tumour than this has never seen its like.
+_TRUSTED = 0.3
+# The weights of the network's log-odds, capped, and of the marks' own prior.
+_NETWORK, _SUREST, _MARKS = 0.4, 6, 0.7
+# Marked points that the network puts below this lie in the slack of a loose ellipse.
+_RULED_OUT = -4
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A network's answer to the marks, within `box` of the working grid."""
+
+    box: Box
+    odds: Array
+    """(X, Y, Z): the log-odds of tumour."""
+    _tissues: Array
+
+    @classmethod
+    def of(cls, case: Case, marks: Marks, network: Promptable, also: Array | None) -> Self:
+        """Wherever the marks can reach, and round the mask `also`."""
+        reaches = [lesion.reach() for lesion in lesions_of(marks)]
+        boxes = [case.working.box_around(at, margin + _CONTEXT_MM) for at, margin in reaches]
+        if also is not None and also.any():
+            boxes.append(bounding_box(also, _CONTEXT_MM))
+        box = tuple(
+            slice(min(part.start for part in parts), max(part.stop for part in parts))
+            for parts in zip(*boxes or [(slice(0, 2),) * 3], strict=True)
+        )
+        logits = network.logits(case, marks, box)
+        return cls(box, (logits[1:].logsumexp(0) - logits[0]).numpy(), logits[1:].numpy())
+
+    def tissue_logits(self, tumour: Array) -> Array:
+        """(3, N), for each true voxel of a mask. One beyond the box is like the nearest within."""
+        indices = np.argwhere(tumour) - [part.start for part in self.box]
+        return np.asarray(self._tissues[:, *indices.clip(0, np.array(self.odds.shape) - 1).T])
+
+
+class Predicted:
+    """A `Lesion` whose samples and prior come from the network as well as the marks."""
+
+    open_ended: ClassVar[bool] = False
+
+    def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
+        self._grid, self._lesion = case.working.crop(prediction.box), lesion
+        self._odds = prediction.odds
+        self._lattice = self._grid.crop((slice(None, None, 2),) * 3)
+        self._head = case.head[prediction.box][::2, ::2, ::2]
+        likely = (self._odds[::2, ::2, ::2] > 0) & self._head
+        seeds = mask_of(self._lattice.nearest(lesion.inside())[0], likely.shape) & self._head
+        self._found = parts_touching(likely, seeds)
+        self.trusted = bool(likely[seeds].sum() > _TRUSTED * seeds.sum())
+
+    def inside(self) -> Array:
+        marked = self._lesion.inside()
+        marked = marked[self._at(marked) > _RULED_OUT]
+        return np.concatenate([marked, self._points(erode(self._found), max(len(marked), 100))])
+
+    def outside(self) -> Array:
+        margin = dilate(self._found, 2)
+        ring = self._points(dilate(margin, 5) & ~margin & self._head, 1000)
+        return np.asarray(ring[self._lesion.prior(ring) < 0])
+
+    def prior(self, points: Array) -> Array:
+        odds = _NETWORK * self._at(points).clip(-_SUREST, _SUREST)
+        return np.asarray(odds + _MARKS * self._lesion.prior(points).clip(-8))
+
+    def reach(self) -> tuple[Array, float]:
+        points = self._lattice.to_world(np.argwhere(self._found))
+        return np.concatenate([points, self._lesion.inside()]), _FREEDOM_MM
+
+    def _at(self, points: Array) -> Array:
+        indices, inside = self._grid.nearest(points)
+        odds = np.full(len(points), -np.inf, np.float32)
+        odds[inside] = self._odds[*indices.T]
+        return odds
+
+    def _points(self, mask: Array, count: int) -> Array:
+        return self._lattice.to_world(choose(np.argwhere(mask), count, np.random.default_rng(0)))

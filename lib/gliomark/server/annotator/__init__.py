@@ -1,0 +1,1 @@
+"""What the browser annotator needs beyond MONAI Label's routes."""

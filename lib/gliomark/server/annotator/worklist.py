@@ -1,0 +1,35 @@
+"""How far each case has come."""
+
+from typing import Any
+
+from gliomark.cases.studies import CaseFiles
+from gliomark.server.datastore import CaseDatastore
+from gliomark.workspace.annotations import Tag
+
+PAGE = 200
+
+
+def state_of(store: CaseDatastore, files: CaseFiles, user: str) -> str:
+    if files.problem:
+        return "problem"
+    tags = store.workspace.tags(files.id)
+    if files.labels or Tag.FINAL in tags:
+        return "accepted"
+    if tags:
+        return "marked"
+    if store.workspace.draft(files.id, user):
+        return "draft"
+    return "new" if store.holds.holder(files.id) in (None, user) else "taken"
+
+
+def worklist(store: CaseDatastore, search: str, user: str) -> dict[str, Any]:
+    """The first cases whose ids hold `search`, in any letter case."""
+    wanted = search.strip().casefold()
+    found = [files for name, files in store.catalogue.cases.items() if wanted in name.casefold()]
+    return store.status() | {
+        "matching": len(found),
+        "cases": [
+            {"id": files.id, "state": state_of(store, files, user), "problem": files.problem}
+            for files in found[:PAGE]
+        ],
+    }

@@ -1,0 +1,141 @@
+"""`/annotator`: the page's own routes. They are not for other programs, and may change."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Response, UploadFile
+from isal import igzip
+
+from gliomark.cases.geometry import Array
+from gliomark.cases.sequences import Sequence
+from gliomark.errors import InputError
+from gliomark.marks.marks import Marks
+from gliomark.segmentation.from_marks import checked_weak_labels, grow
+from gliomark.segmentation.pipeline import segment_case
+from gliomark.server.annotator.display import Display, PageMarks
+from gliomark.server.annotator.worklist import state_of, worklist
+from gliomark.server.parameters import parse_json
+from gliomark.server.routes.common import App, JsonBody
+from gliomark.validation import validated
+
+router = APIRouter(prefix="/annotator", include_in_schema=False)
+
+_MOST_LESIONS = 10  # They travel in a header.
+
+
+def _display(app: App, image: str) -> Display:
+    return Display.of(app.store.catalogue.open(app.store.catalogue.view(image))[0])
+
+
+Shown = Annotated[Display, Depends(_display)]
+User = Annotated[str, Query(alias="client_id", max_length=200)]
+
+
+@router.get("/cases")
+def cases(app: App, user: User, search: str = "") -> dict[str, Any]:
+    return worklist(app.store, search, user)
+
+
+@router.post("/next")
+def next_case(app: App, user: User) -> dict[str, Any]:
+    """Without the advice, which takes as long again as opening the case."""
+    return app.next_sample({"strategy": "informative", "user": user, "advise": False})
+
+
+@router.get("/advice")
+def advise(app: App, display: Shown) -> dict[str, Any]:
+    files = app.store.catalogue.cases[display.case.id]
+    return app.informative.advise(files, display.case, display.case.grid, app.store)
+
+
+@router.get("/case")
+def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
+    case, store = display.case, app.store
+    files, workspace = store.catalogue.cases[case.id], store.workspace
+    store.holds.take(case.id, user)
+    draft, state = workspace.draft(case.id, user), state_of(store, files, user)
+    identity = repr((str(workspace.path), case.id, files.fingerprint()))
+    return {
+        "id": case.id,
+        "key": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32],
+        "shape": display.grid.shape,
+        "spacing": display.grid.spacing.tolist(),
+        "to_frame": display.to_frame[:3].tolist(),
+        "sequences": case.sequences,
+        "state": state,
+        "held_by_another": store.holds.holder(case.id) != user,
+        "unsaved": bool(draft),
+        "marks": display.to_page(draft or workspace.marks(case))
+        | {"from_final": state == "accepted"},
+    }
+
+
+@router.get("/scan")
+def scan(app: App, display: Shown, sequence: Sequence) -> Response:
+    files = app.store.catalogue.view(display.case.id, sequence).files
+    content, window = display.scan(files, sequence)
+    return Response(content, headers=_described({"window": window}))
+
+
+@router.post("/label")
+def label(
+    app: App, display: Shown, user: User, body: JsonBody, edited: bool, touched: bool
+) -> Response:
+    """What the marks give. They are `edited` if they are not as saved, and `touched` if that may
+    have changed since the case was opened. Until edited, an accepted label is given as it is.
+    """
+    case, workspace, asked = display.case, app.store.workspace, validated(PageMarks, body)
+    marks, files = display.from_page(asked), app.store.catalogue.cases[case.id]
+    marks.check(case)
+    if edited or touched:
+        workspace.save_draft(case.id, user, marks if edited else Marks())
+    final = workspace.label(case, files) if asked.from_final else None
+    summary: dict[str, Any] = {"accepted": True}
+    if final and not (edited and marks):
+        shown = final.on(display.grid)
+    else:
+        model = workspace.models.served("auto")
+        result = app.store.annotating(
+            case.id,
+            user,
+            lambda: segment_case(case, marks, model, current=final, grid=display.grid),
+        )
+        shown, lesions = result.label, result.unmarked_lesions[:_MOST_LESIONS]
+        summary = {"model_version": result.model_version, "unmarked_lesions": lesions}
+    summary |= {"volumes_ml": shown.volumes_ml(), "center": display.center(shown)}
+    return _voxels(shown.codes, summary)
+
+
+@router.post("/weak")
+def weak(display: Shown, body: JsonBody) -> Response:
+    case, marks = display.case, display.from_page(validated(PageMarks, body))
+    marks.check(case)
+    return _voxels(checked_weak_labels(case, marks, display.grid, grow(case, marks)), {})
+
+
+@router.put("/work")
+def save(
+    app: App, display: Shown, user: User, marks: UploadFile, label: UploadFile | None = None
+) -> dict[str, Any]:
+    """Save the marks as they are, and accept the `label` that the user sees."""
+    case, workspace = display.case, app.store.workspace
+    drawn = display.from_page(validated(PageMarks, parse_json(marks.file.read())))
+    drawn.check(case)
+    accepted = display.label(label.file.read()) if label else None
+    if not (drawn or accepted or workspace.marks(case)):
+        raise InputError("There are no marks to save. Draw an ellipse or a stroke.")
+    if accepted:
+        workspace.save_label(case, accepted, user)
+    workspace.replace_marks(case, drawn, user)
+    state = state_of(app.store, app.store.catalogue.cases[case.id], user)
+    return {"state": state, "retraining": app.retraining.saved(case.id)}
+
+
+def _voxels(codes: Array, summary: dict[str, Any]) -> Response:
+    content = igzip.compress(codes.tobytes("F"), compresslevel=1)
+    return Response(content, headers=_described(summary) | {"content-encoding": "gzip"})
+
+
+def _described(summary: dict[str, Any]) -> dict[str, str]:
+    return {"content-type": "application/octet-stream", "x-summary": json.dumps(summary)}

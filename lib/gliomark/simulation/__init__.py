@@ -1,0 +1,1 @@
+"""Replay the annotation loop on labelled cases, to plan a campaign."""
