@@ -4,16 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, bounding_box
-from gliomark.marks.regions import Region
+from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.marks.marks import Marks
+from gliomark.marks.regions import TISSUES, Region
 from gliomark.marks.scribbles import Scribbles
 from gliomark.segmentation.masks import dilate, distance_to, erode, mask_of, parts_touching
+from gliomark.segmentation.tissues import THOROUGH_VOXELS
 
-_REACH_MM = 10
-# Beyond this many, markers are specks that no hand drew. They keep only their own voxels.
-_MOST_MARKERS = 300
-# In robust standard deviations, over the sequences: a voxel this different stops a stroke's spread.
-_DIFFERENT = 2.0
+# How far a stroke can reach as a correction, and as one of the marks that a label was made from.
+_CORRECTING_MM, _INSISTING_MM = 24, 10
+# Only the longest markers reach that far. Beyond the second count they are specks that no hand
+# drew, and keep only their own voxels.
+_FAR_REACHING, _MOST_MARKERS = 12, 300
 
 
 def contradicts(regions: Array, codes: Array) -> Array:
@@ -33,7 +35,27 @@ def fill_under_strokes(codes: Array, strokes: Array) -> None:
         codes[box] = np.where(codes[box] != 0, codes[box], codes[box][*nearest])
 
 
-def adopt_near_strokes(case: Case, codes: Array, proposal: Array, strokes: Scribbles) -> None:
+def corrected(case: Case, marks: Marks, current: Array, proposal: Array, tumour_code: int) -> Array:
+    """The current codes, changed where strokes or a new lesion's ellipse call for it.
+
+    `proposal` is the label of all the marks. A few strokes move its outline well, but not its
+    tissues.
+    """
+    strokes, adopted, spread = marks.scribbles, current.copy(), current.copy()
+    if marks.ellipses or strokes.tumour:
+        _adopt_near_strokes(case, adopted, proposal, strokes)
+    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
+    missing = mask_of(centres[adopted[*centres.T] == 0], current.shape)
+    if missing.any():
+        new = parts_touching((proposal != 0) & (adopted == 0), missing)
+        adopted[new] = proposal[new]
+    spread_strokes(case, spread, strokes, tumour_code, _CORRECTING_MM)
+    thorough = len(strokes.of(TISSUES)) >= THOROUGH_VOXELS
+    taken = adopted != current if thorough else (adopted == 0) != (current == 0)
+    return np.where(taken & ((adopted == 0) | (spread == current) | thorough), adopted, spread)
+
+
+def _adopt_near_strokes(case: Case, codes: Array, proposal: Array, strokes: Scribbles) -> None:
     """Take from `proposal` each differing part that a contradicting stroke lies in."""
     indices, inside = case.working.nearest(strokes.points)
     regions, old, new = strokes.regions[inside], codes[*indices.T], proposal[*indices.T]
@@ -48,30 +70,53 @@ def adopt_near_strokes(case: Case, codes: Array, proposal: Array, strokes: Scrib
         codes[box][part] = after[part]
 
 
-def spread_strokes(case: Case, codes: Array, strokes: Scribbles, tumour_code: int) -> None:
-    """Let each marker that the label mostly contradicts claim the similar voxels round it."""
+def spread_strokes(
+    case: Case, codes: Array, strokes: Scribbles, tumour_code: int, reach_mm: float = _INSISTING_MM
+) -> None:
+    """Let each marker that the label mostly contradicts claim the error that it lies in."""
     indices, inside = case.working.nearest(strokes.points)
     strokes = strokes[inside]
     wrong = contradicts(strokes.regions, codes[*indices.T])
-    share = np.bincount(strokes.markers, wrong) / np.maximum(np.bincount(strokes.markers), 1)
-    for marker in np.flatnonzero(share > 0.3)[:_MOST_MARKERS]:
+    counts = np.bincount(strokes.markers, wrong)
+    share = counts / np.maximum(np.bincount(strokes.markers), 1)
+    longest = [marker for marker in np.argsort(-counts, kind="stable") if share[marker] > 0.3]
+    for place, marker in enumerate(longest[:_MOST_MARKERS]):
         chosen = wrong & (strokes.markers == marker)
         points, region = strokes.points[chosen], strokes.regions[chosen][0]
-        reach = _REACH_MM * share[marker]
+        reach = share[marker] * (reach_mm if place < _FAR_REACHING else _INSISTING_MM)
         box = case.working.box_around(points, reach)
-        grid = case.working.crop(box)
-        seeds = mask_of(grid.nearest(points)[0], grid.shape)
-        image = ndimage.uniform_filter(case.image[box].astype(np.float32), (3, 3, 3, 1))
-        candidates = contradicts(region, codes[box]) & case.head[box]
-        at = grid.to_world(np.argwhere(candidates))
-        distance = distance_to(points, at)
-        difference = np.linalg.norm(image[candidates] - image[seeds].mean(0), axis=1)
-        rival = distance_to(strokes.points[strokes.regions != region], at)
-        candidates[candidates] = (np.hypot(distance / reach, difference / _DIFFERENT) < 1) & (
-            distance < rival
-        )
+        rivals = strokes.points[strokes.regions != region]
         code = {Region.BACKGROUND: 0, Region.WHOLE_TUMOR: tumour_code}.get(region, region)
-        codes[box][parts_touching(candidates | seeds, seeds)] = code
+        codes[box][_error_round(case, box, codes[box], points, region, rivals, reach)] = code
+
+
+def _error_round(
+    case: Case, box: Box, codes: Array, points: Array, region: int, rivals: Array, reach: float
+) -> Array:
+    """The voxels of a box that a stroke shows to be wrong.
+
+    People draw in the middle of an error. So it takes in what is near the stroke, looks like it,
+    and lies little deeper in the wrong label than the stroke does.
+    """
+    grid = case.working.crop(box)
+    seeds = mask_of(grid.nearest(points)[0], grid.shape)
+    wrong = contradicts(region, codes)
+    if not (seeds & wrong).any():
+        return seeds & wrong
+    was = np.bincount(codes[seeds & wrong]).argmax()
+    candidates = (wrong if region == Region.BACKGROUND else codes == was) & case.head[box]
+    right = codes != 0 if was == 0 else ~wrong
+    depth = ndimage.distance_transform_edt(~right) if right.any() else np.zeros(grid.shape)
+    image = ndimage.uniform_filter(case.image[box].astype(np.float32), (3, 3, 3, 1))
+    at = grid.to_world(np.argwhere(candidates))
+    distance = distance_to(points, at)
+    difference = np.linalg.norm(image[candidates] - image[seeds].mean(0), axis=1)
+    shallower = np.log((np.median(depth[seeds]) + 2) / (depth[candidates] + 2))
+    # Log-odds, by a regression on simulated corrections. The last term ends it at `reach`.
+    odds = 3.5 - 1.5 * np.log1p(distance / 3) - 0.55 * difference + np.minimum(2.5 * shallower, 2)
+    odds -= 5 * (distance / reach) ** 6
+    candidates[candidates] = (odds > 0) & (distance < distance_to(rivals, at))
+    return parts_touching(candidates | seeds, seeds) & wrong
 
 
 def impose_strokes(codes: Array, indices: Array, regions: Array, tumour_code: int) -> None:

@@ -18,12 +18,12 @@ from gliomark.marks.regions import Region
 from gliomark.networks.model import Model
 from gliomark.segmentation.automatic import segment_automatically
 from gliomark.segmentation.corrections import (
-    adopt_near_strokes,
+    corrected,
     fill_under_strokes,
     impose_strokes,
     spread_strokes,
 )
-from gliomark.segmentation.masks import mask_of, parts_touching
+from gliomark.segmentation.masks import mask_of
 from gliomark.segmentation.proposal import propose
 
 NO_MODEL = (
@@ -112,8 +112,9 @@ def _from_marks(
     if start is not None:
         undivided = start == Region.WHOLE_TUMOR
         start[undivided] = codes[undivided]
-        codes = _corrected(case, marks, start, codes * growth.tumour)
-    spread_strokes(case, codes, strokes, tumour_code)
+        codes = corrected(case, marks, start, codes * growth.tumour, tumour_code)
+    else:
+        spread_strokes(case, codes, strokes, tumour_code)
 
     result = _onto(grid, case, _without_unseen_enhancement(case, codes))
     if current:
@@ -133,15 +134,6 @@ def _from_ellipses(case: Case, ellipses: bytes, model: Model | None, solid: bool
     """Kept, because each further correction starts from it."""
     drawn = decode_ellipses([("ellipses.json", ellipses)])
     return propose(case, Marks(tuple(drawn)), model, solid=solid).codes
-
-
-def _corrected(case: Case, marks: Marks, current: Array, proposal: Array) -> Array:
-    """The current codes, changed where strokes or a new lesion's ellipse call for it."""
-    if marks.ellipses or marks.scribbles.tumour:
-        adopt_near_strokes(case, current, proposal, marks.scribbles)
-    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
-    missing = mask_of(centres[current[*centres.T] == 0], current.shape)
-    return np.where(parts_touching((proposal != 0) & (current == 0), missing), proposal, current)
 
 
 def _keep_detail(result: Array, current: Array, round_trip: Array) -> Array:

@@ -20,7 +20,7 @@ from gliomark.segmentation.masks import (
 
 # T1ce above normal brain, in robust standard deviations.
 _ENHANCING = 2.5
-_THOROUGH_VOXELS = 300
+THOROUGH_VOXELS = 300
 
 
 def stroke_evidence(
@@ -31,7 +31,7 @@ def stroke_evidence(
     Long strokes in two tissues say that the third is absent. A few clicks say nothing about it.
     """
     scores = tissue_scores(case, look, tumour, strokes)
-    weight = min(len(strokes) / _THOROUGH_VOXELS, 1)
+    weight = min(len(strokes) / THOROUGH_VOXELS, 1)
     return np.asarray(0.7 * _behind_best(logits, 6) + weight * _behind_best(scores, 8))
 
 
