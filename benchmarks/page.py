@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,7 +28,7 @@ def main() -> None:
         for start in ("", *(f"#{quote(case)}" for case in cases[:2])):
             workspace = data.held_out_workspace(Path(name) / f"workspace{start}")
             with running("serve", "--studies", studies, "--workspace", workspace.path) as server:
-                server.http.get("/info/")
+                time.sleep(5)  # The server has been up for a while.
                 app = Annotator.at(browser, f"{server.url}/{start}")
                 opening = "the next case" if not start else "a named case"
                 shown = _painted(app.page, "scan", 0)

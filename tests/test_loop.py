@@ -152,10 +152,10 @@ def test_each_unmarked_case_goes_to_one_annotator_with_advice(server, trained):
     def ask(user, strategy="informative"):
         return server.http.post(f"/activelearning/{strategy}", json={"client_id": user}).json()
 
-    # Segmenting a case holds it, and all three have been segmented.
-    assert ask("cy") == ask("cy", "random") == {}
-    samples = [ask("ann"), ask(""), ask("")]
-    assert [samples[0]["id"], *sorted(sample["id"] for sample in samples[1:])] == UNMARKED
+    samples = [ask(user) for user in ("ann", "bo", "cy")]
+    assert sorted(sample["id"] for sample in samples) == UNMARKED
+    assert ask("di") == ask("di", "random") == {}
+    assert ask("bo", "random")["id"] == samples[1]["id"]
     for sample in samples:
         areas = np.count_nonzero(read(data.reference(sample["id"]))[0], axis=(0, 1))
         assert sample["slice"]["axis"] == 2

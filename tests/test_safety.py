@@ -64,6 +64,10 @@ def test_its_own_page_is_served(server):
     assert "For research only" in server.http.get("/", headers={"Origin": server.url}).text
 
 
+def test_scans_are_not_kept_by_browsers(server):
+    assert server.http.get("/datastore/image?image=good").headers["cache-control"] == "no-store"
+
+
 def test_no_path_is_taken_from_a_request(server, folder, demo):
     outside = demo / "studies/demo-2/flair.nii.gz"
     for name in (str(outside), "../studies/good", "good/flair.nii.gz", ".."):

@@ -17,6 +17,7 @@ from gliomark.marks.marks import Marks
 from gliomark.networks.model import Model
 from gliomark.networks.starter import starter_record
 from gliomark.networks.unet import UNet
+from gliomark.segmentation.pipeline import segment_case
 from gliomark.simulation.campaign import Plan, split
 from gliomark.training.examples import Example
 from tests.cohorts import annotate
@@ -82,6 +83,28 @@ def test_each_correction_holds_and_leaves_the_rest_alone(real, segment):
     assert start.codes[far].any()
     assert np.array_equal(before.codes[far], start.codes[far])
     assert (before.codes != real.truth.codes).sum() < (start.codes != real.truth.codes).sum()
+
+
+def test_a_stroke_can_correct_the_automatic_label(real, held_out):
+    model = held_out.models.served("auto")
+    before = segment_case(real.case, Marks(), model).label.codes
+    missed = (80, 150, 90)
+    click = Scribbles.from_clicks(real.case.grid.to_world([missed]), Region.EDEMA)
+    after = segment_case(real.case, Marks(scribbles=click), model, on_automatic=True).label.codes
+    assert (before[missed], after[missed]) == (0, Region.EDEMA)
+    assert np.array_equal(after[before != 0], before[before != 0])
+
+
+def test_a_teacher_divides_a_whole_tumour_label_and_leaves_an_empty_one(real, held_out):
+    teacher, truth = held_out.models.served("auto"), real.truth.on(real.case.working)
+    whole = gliomark.Label((truth.codes != 0) * np.uint8(Region.WHOLE_TUMOR), truth.grid, False)
+    codes = Example(real.case, Marks(), whole).target_with(teacher).codes
+    assert np.array_equal(codes != Region.BACKGROUND, truth.codes != 0)
+    assert dice(codes == Region.ENHANCING_TUMOR, truth.codes == Region.ENHANCING_TUMOR) > 0.7
+    empty = gliomark.Label(0 * truth.codes, truth.grid, True)
+    assert (
+        Example(real.case, Marks(), empty).target_with(teacher).codes == Region.BACKGROUND
+    ).all()
 
 
 def test_a_scan_with_no_tumour_gives_an_empty_label(real, segment):

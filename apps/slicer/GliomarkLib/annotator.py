@@ -97,7 +97,7 @@ class Annotator:
         file = None
         if masks or keep:
             file, params["label_info"] = encode(masks | (label if keep else {}), case.reference)
-        reply, content = self.client.infer("scribbles", case.id, file, **params)
+        reply, content = self.client.infer("scribbles", case.id, file, on_automatic=True, **params)
         case.label.load(content, reply["label_names"])
         if not keep:
             self._given_label = digest(case.label.masks())

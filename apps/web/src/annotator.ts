@@ -3,7 +3,7 @@
 import { byId, Notice } from "./dom.ts";
 import { axisOf } from "./ellipse.ts";
 import { BACKGROUND } from "./regions.ts";
-import { nextCase, Session } from "./session.ts";
+import { nextCase, Session, type Advice } from "./session.ts";
 import type { Vector } from "./space.ts";
 import { Tools } from "./tools.ts";
 import { Viewer } from "./viewer.ts";
@@ -23,6 +23,7 @@ export class Annotator {
   onsaved = () => {};
   #ahead: Promise<Session | null> | null = null;
   #weak: { of: unknown; codes: Uint8Array | null } = { of: null, codes: null };
+  #windows = new Map<string, number[]>();
   #hadProblem = false;
   #start: Vector | null = null;
 
@@ -34,7 +35,7 @@ export class Annotator {
     this.#task("Opening…", async () => {
       const ahead = await this.#ahead?.catch(() => null);
       if (ahead?.about.id === id) this.#ahead = null;
-      await this.#show(ahead?.about.id === id ? ahead : await Session.open(id));
+      await this.#show(ahead?.about.id === id ? ahead : await this.#load(id));
     });
   }
 
@@ -64,11 +65,14 @@ export class Annotator {
   showSequence(sequence: string): void {
     const { session } = this;
     if (!session) return;
+    this.#windows.set(this.sequence, this.viewer.style.window);
     this.sequence = sequence;
     this.#update();
     this.notice.attempt(async () => {
-      const image = await this.viewer.prepare(await session.scan(sequence));
-      if (session === this.session && sequence === this.sequence) this.viewer.show(image, session.space);
+      const scan = await session.scan(sequence);
+      if (session !== this.session || sequence !== this.sequence) return;
+      this.viewer.style.window = this.#windows.get(sequence) ?? [0, 1];
+      this.viewer.setScan(scan);
     });
   }
 
@@ -90,9 +94,7 @@ export class Annotator {
 
   resetView(): void {
     this.viewer.zoomBy(0);
-    this.notice.attempt(async () => {
-      if (this.session) this.viewer.window = (await this.session.scan(this.sequence)).summary.window;
-    });
+    this.restyle({ window: [0, 1] });
   }
 
   goTo(position: Vector): void {
@@ -118,20 +120,32 @@ export class Annotator {
   async #goOn(): Promise<string | void> {
     let session = await this.#ahead?.catch(() => null);
     this.#ahead = null;
-    if (!session || session.about.id === this.session?.about.id) session = await nextCase();
+    if (!session || session.about.id === this.session?.about.id) session = await this.#loadNext();
     if (!session) return "No case is waiting for you. Any that are left are with other annotators.";
     if (session.about.state !== "accepted") return this.#show(session);
     if (!this.session) await this.#show(session);
     return "Every case has an accepted label.";
   }
 
+  async #load(id: string, advice?: Advice): Promise<Session> {
+    const opening = Session.open(id, advice);
+    const [session] = await Promise.all([opening, new Promise((sent) => setTimeout(sent)).then(() => this.viewer.start())]);
+    return session;
+  }
+
+  async #loadNext(): Promise<Session | null> {
+    const advice = await nextCase();
+    return advice.id ? this.#load(advice.id, advice) : null;
+  }
+
   async #show(session: Session): Promise<void> {
     const [first, ...others] = session.about.sequences;
-    const image = await this.viewer.prepare(await session.scan(first));
+    await this.viewer.open(session.space, await session.scan(first));
     if (this.session) this.session.onchange = () => {};
+    this.#windows.clear();
+    this.viewer.style.window = [0, 1];
     this.session = this.tools.session = session;
     [this.sequence, this.tools.selected] = [first, null];
-    this.viewer.show(image, session.space);
     this.#startAt(session);
     history.replaceState(null, "", `#${encodeURIComponent(session.about.id)}`);
     this.onsaved();
@@ -142,17 +156,23 @@ export class Annotator {
       if (session.busy || fetched) return;
       // What is not on the screen waits until the label is.
       fetched = true;
-      for (const sequence of others) session.scan(sequence).catch(() => {});
-      session.fetchAdvice().catch(() => {}).finally(() => this.#fetchAhead());
+      void (async () => {
+        for (const sequence of others) await session.scan(sequence);
+        await session.fetchAdvice();
+        this.#fetchAhead();
+      })().catch(() => (fetched = false));
     };
     if (session.label || session.busy) session.onchange();
-    else session.refresh();
+    else {
+      // The scan is painted before the server takes the processor.
+      for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
+      session.refresh();
+    }
   }
 
   #fetchAhead(): void {
-    this.#ahead ??= nextCase().then(async (session) => {
+    this.#ahead ??= this.#loadNext().then((session) => {
       if (!session || session.about.id === this.session?.about.id) return null;
-      await this.viewer.prepare(await session.scan(session.about.sequences[0]));
       session.refresh();
       return session;
     });

@@ -68,4 +68,3 @@ const openNamed = () => app.open(decodeURIComponent(location.hash.slice(1)));
 addEventListener("hashchange", openNamed);
 if (location.hash) openNamed();
 else app.next();
-app.viewer.ready.catch(() => app.notice.show("This browser cannot show scans: it needs WebGL 2.", "error"));

@@ -34,8 +34,6 @@ export interface Advice {
   worth_dense_label?: boolean;
 }
 
-export type Scan = { content: ArrayBuffer; summary: { window: number[] } };
-
 const RETRY_MS = 2000;
 
 export class Session {
@@ -46,7 +44,7 @@ export class Session {
   problem = "";
   busy = false;
   onchange = () => {};
-  #scans = new Map<string, Promise<Scan>>();
+  #scans = new Map<string, Promise<ArrayBuffer>>();
   #working = Promise.resolve();
   #touched = false;
 
@@ -60,9 +58,12 @@ export class Session {
 
   /** Ready to be shown: its first scan has arrived. */
   static async open(id: string, advice: Advice = {}): Promise<Session> {
-    const about = await json<Description>("GET", "/annotator/case", { image: id });
+    const [about, first] = await Promise.all([
+      json<Description>("GET", "/annotator/case", { image: id }),
+      voxels("GET", "/annotator/scan", { image: id }),
+    ]);
     const session = new Session(about, advice);
-    await session.scan(about.sequences[0]);
+    session.#scans.set(about.sequences[0], Promise.resolve(first.content));
     return session;
   }
 
@@ -70,10 +71,10 @@ export class Session {
     return this.history.marks;
   }
 
-  scan(sequence: string): Promise<Scan> {
+  scan(sequence: string): Promise<ArrayBuffer> {
     let scan = this.#scans.get(sequence);
     if (!scan) {
-      scan = voxels("GET", "/annotator/scan", { image: this.about.id, sequence });
+      scan = voxels("GET", "/annotator/scan", { image: this.about.id, sequence }).then(({ content }) => content);
       this.#scans.set(sequence, scan);
       scan.catch(() => this.#scans.delete(sequence));
     }
@@ -147,8 +148,7 @@ export class Session {
   }
 }
 
-/** The case that active learning hands out, or null if none is left for this user. */
-export async function nextCase(): Promise<Session | null> {
-  const advice = await json<Advice>("POST", "/annotator/next");
-  return advice.id ? Session.open(advice.id, advice) : null;
+/** The case that active learning hands out. It has no id if none is left for this user. */
+export function nextCase(): Promise<Advice> {
+  return json<Advice>("POST", "/annotator/next");
 }

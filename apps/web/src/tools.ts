@@ -145,12 +145,13 @@ export class Tools {
   }
 
   #window(start: Vector): Drag {
-    const [low, high] = this.viewer.window;
+    const [low, high] = this.viewer.style.window;
     return (pixel) => {
       const [right, down] = subtract(pixel, start);
       const half = ((high - low) / 2) * Math.exp(right / 250);
       const level = (low + high) / 2 + ((high - low) * down) / 400;
-      this.viewer.window = [level - half, level + half];
+      this.viewer.style.window = [level - half, level + half];
+      this.viewer.redraw();
     };
   }
 

@@ -1,9 +1,8 @@
 /** Three linked slices, drawn by NiiVue, and where on the screen each millimetre lies. */
 
-import { Niivue, NVImage, SLICE_TYPE } from "@niivue/niivue";
+import { Niivue, SLICE_TYPE } from "@niivue/niivue";
 
-import { COLOURS } from "./regions.ts";
-import type { Scan } from "./session.ts";
+import { Layers, type Style } from "./layers.ts";
 import { clamp, inPlane, scale, Space, type Axis, type Vector } from "./space.ts";
 
 const SLICE_TYPES = [SLICE_TYPE.SAGITTAL, SLICE_TYPE.CORONAL, SLICE_TYPE.AXIAL];
@@ -55,9 +54,9 @@ export class Viewer {
   zoom = 1;
   /** The position in the middle of every view. */
   focus: Vector = [0, 0, 0];
-  style = { opacity: 0.35, outline: false, visible: true };
+  style: Style = { window: [0, 1], opacity: 0.55, outline: false, visible: true };
   ondraw = () => {};
-  readonly ready: Promise<unknown>;
+  #ready: Promise<void> | null = null;
   #niivue = new Niivue({
     interactive: false,
     isRadiologicalConvention: true,
@@ -67,22 +66,23 @@ export class Viewer {
     loadingText: "",
     logLevel: "error",
   });
-  #images = new WeakMap<Scan, Promise<NVImage>>();
+  #layers: Layers | null = null;
   #codes: Uint8Array | null = null;
   #pending = false;
-  #windowChanged = false;
   /** What the next frame shows for the first time, for the browser's performance timeline. */
   #news = new Set<string>();
 
   constructor(private readonly canvas: HTMLCanvasElement) {
-    this.ready = this.#niivue.attachToCanvas(canvas, false).then(() => {
-      const channel = (start: number) =>
-        Array.from({ length: 12 }, (_, code) => parseInt((COLOURS[code] ?? "#000000").slice(start, start + 2), 16));
-      const I = [...Array(12).keys()];
-      const [R, G, B] = [1, 3, 5].map(channel);
-      this.#niivue.setDrawColormap({ R, G, B, I, A: I.map((code) => (code ? 255 : 0)) } as never);
-    });
     new ResizeObserver(() => this.redraw()).observe(canvas);
+  }
+
+  /** Compiling NiiVue's shaders blocks the page, so this is best done while a scan is on its way. */
+  start(): Promise<void> {
+    this.#niivue.meshShaders = [];
+    return (this.#ready ??= this.#niivue.attachToCanvas(this.canvas, false).then(
+      () => void (this.#layers = new Layers(this.#niivue)),
+      (cause: unknown) => Promise.reject(new Error("This browser cannot show scans: it needs WebGL 2.", { cause })),
+    ));
   }
 
   get views(): View[] {
@@ -101,51 +101,34 @@ export class Viewer {
     return this.views[PANES.findLastIndex(([left, top]) => u >= left && v >= top)];
   }
 
-  async prepare(scan: Scan): Promise<NVImage> {
-    if (!this.#images.has(scan)) {
-      const [cal_min, cal_max] = scan.summary.window;
-      const file = new File([scan.content], "scan.nii");
-      this.#images.set(scan, NVImage.loadFromFile({ file, name: file.name, cal_min, cal_max }));
-    }
-    await this.ready;
-    return this.#images.get(scan)!;
+  /** Begin a case, with the whole head in view. Its label is yet to come. */
+  async open(space: Space, scan: ArrayBuffer): Promise<void> {
+    await this.start();
+    const extent = await Layers.placeholder(space);
+    this.#niivue.volumes = [extent];
+    this.#niivue.back = extent;
+    // All that slices need of `updateGLVolume`, whose 3D shaders take a second to start with no GPU.
+    Object.assign(extent, { dims: extent.dimsRAS, pixDims: extent.pixDimsRAS });
+    const size = space.shape.map((count, n) => count * space.spacing[n]);
+    const bounds = { fieldOfViewDeObliqueMM: size, extentsMin: scale(size, -0.5), extentsMax: scale(size, 0.5) };
+    this.#niivue.volumeObject3D = bounds as Niivue["volumeObject3D"];
+    [this.space, this.cursor, this.zoom, this.focus] = [space, space.voxel([0, 0, 0]), 1, [0, 0, 0]];
+    this.#codes = null;
+    this.#layers?.setLabel(null);
+    this.setScan(scan);
   }
 
-  /** Another `space` is another case, and resets the view. */
-  show(image: NVImage, space: Space): void {
-    const niivue = this.#niivue;
-    const another = space !== this.space;
-    if (another) {
-      this.space = space;
-      this.cursor = space.voxel([0, 0, 0]);
-      [this.zoom, this.focus, this.#codes, niivue.drawBitmap] = [1, [0, 0, 0], null, null];
-    }
-    niivue.volumes = [image];
-    niivue.back = image;
-    this.#arrange();
-    niivue.updateGLVolume();
-    if (another) niivue.createEmptyDrawing();
+  setScan(scan: ArrayBuffer): void {
+    this.#layers?.setScan(scan, this.space.shape);
     this.#news.add("scan");
     this.redraw();
   }
 
   setLabel(codes: Uint8Array | null): void {
-    if (codes === this.#codes || !this.#niivue.drawBitmap) return;
+    if (codes === this.#codes) return;
     this.#codes = codes;
-    this.#niivue.drawBitmap = codes ?? new Uint8Array(this.#niivue.drawBitmap.length);
-    this.#niivue.refreshDrawing(false);
+    this.#layers?.setLabel(codes);
     this.#news.add("label");
-    this.redraw();
-  }
-
-  get window(): number[] {
-    const image = this.#niivue.volumes[0];
-    return [image?.cal_min ?? 0, image?.cal_max ?? 1];
-  }
-
-  set window([low, high]: number[]) {
-    Object.assign(this.#niivue.volumes[0], { cal_min: low, cal_max: high });
-    this.#windowChanged = true;
     this.redraw();
   }
 
@@ -178,10 +161,10 @@ export class Viewer {
       this.#pending = false;
       if (!this.#niivue.volumes.length || !this.canvas.clientWidth) return;
       this.#arrange();
-      if (this.#windowChanged) this.#niivue.updateGLVolume();
-      else this.#niivue.drawScene();
-      this.#windowChanged = false;
+      this.#layers?.restyle(this.style);
+      this.#niivue.drawScene();
       this.ondraw();
+      if (!this.views.length) return;
       for (const name of this.#news) requestAnimationFrame(() => performance.mark(name));
       this.#news.clear();
     });
@@ -189,7 +172,6 @@ export class Viewer {
 
   #arrange(): void {
     const niivue = this.#niivue;
-    const { opacity, outline, visible } = this.style;
     const side = MARGINS.side / this.canvas.clientWidth;
     const [top, bottom] = scale([MARGINS.top, MARGINS.bottom], 1 / this.canvas.clientHeight);
     niivue.customLayout = PANES.map(([x, y, width, height], n) => ({
@@ -198,8 +180,5 @@ export class Viewer {
     }));
     niivue.scene.crosshairPos = Float32Array.from(this.cursor, (i, n) => (i + 0.5) / this.space.shape[n]);
     niivue.scene.pan2Dxyzmm = Float32Array.of(...scale(this.focus, -this.zoom), this.zoom);
-    // NiiVue outlines only what it also fills, so an outline has a fill too faint to see.
-    niivue.drawOpacity = visible ? (outline ? 0.004 : opacity) : 0;
-    niivue.drawRimOpacity = outline ? 1 : Math.min(opacity + 0.35, 1);
   }
 }

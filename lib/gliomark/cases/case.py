@@ -2,14 +2,15 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from gliomark.cases.dataset import IMAGE_FOLDERS
-from gliomark.cases.geometry import Array, Grid, bounding_box, resample
+from gliomark.cases.geometry import Array, Grid, as_canonical, bounding_box, resample
 from gliomark.cases.images import Image, read_image
 from gliomark.cases.normalise import AIR, head_mask, normalise
 from gliomark.cases.sequences import Sequence
@@ -129,28 +130,29 @@ def read_scans(files: CaseFiles, sequences: list[Sequence]) -> dict[Sequence, tu
 
 
 def read_case(files: CaseFiles) -> Case:
-    scans = read_scans(files, files.sequences)
+    return case_of(files, read_scans(files, files.sequences))
+
+
+def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case:
     grids = {sequence: grid for sequence, (_, grid) in scans.items()}
     _check_grids(files.id, grids)
 
-    canonical = grids[files.sequences[0]].canonical()
-    arrays = {s: resample(array, grid, canonical) for s, (array, grid) in scans.items()}
+    canonical = next(iter(grids.values())).canonical()
+    arrays = {sequence: as_canonical(*scan) for sequence, scan in scans.items()}
     heads = {sequence: head_mask(array) for sequence, array in arrays.items()}
-    head = np.logical_or.reduce(list(heads.values()))
+    head = reduce(np.logical_or, heads.values())
     box = bounding_box(head, margin=1)
-    normalised = {}
+    cropped = canonical.crop(box)
+    working = cropped.at_one_millimetre()
+    image = torch.zeros(*working.shape, len(Sequence), dtype=torch.float16)
     for sequence, array in arrays.items():
         if (scaled := normalise(array[box], heads[sequence][box])) is None:
             raise InputError(f"{files.scans[sequence].path.name} is blank: it shows no head.")
-        normalised[sequence] = scaled
-
-    cropped = canonical.crop(box)
-    working = cropped.at_one_millimetre()
-    image = np.zeros((*working.shape, len(Sequence)), np.float16)
-    for sequence, scaled in normalised.items():
-        image[..., sequence.channel] = resample(scaled, cropped, working, linear=True)
+        if not working.has_same_voxels(cropped):
+            scaled = resample(scaled, cropped, working, linear=True)
+        image[..., sequence.channel] = torch.from_numpy(scaled)
     head = np.ascontiguousarray(resample(head[box], cropped, working))
-    return Case(files.id, files.patient, grids, working, image, head)
+    return Case(files.id, files.patient, grids, working, image.numpy(), head)
 
 
 def _volume(image: Image, source: Source) -> Array:

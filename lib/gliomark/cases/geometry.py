@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
-from nibabel.orientations import inv_ornt_aff, io_orientation
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
@@ -101,6 +101,11 @@ class Grid:
         corners = np.indices((2, 2, 2)).reshape(3, -1).T * ours.shape
         drift = np.abs(theirs.to_voxel(ours.to_world(corners)) - corners).max()
         return ours.shape == theirs.shape and bool(drift < 0.1)
+
+
+def as_canonical(array: Array, grid: Grid) -> Array:
+    """A view of an array (X, Y, Z) on `grid.canonical()`."""
+    return np.asarray(apply_orientation(array, io_orientation(grid.affine)))
 
 
 def bounding_box(mask: Array, margin: int = 0) -> Box:

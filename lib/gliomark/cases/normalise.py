@@ -15,9 +15,11 @@ def head_mask(scan: Array) -> Array:
         np.moveaxis(scan, axis, 0)[end, ::4, ::4].ravel() for axis in range(3) for end in (0, -1)
     ]
     values, counts = np.unique(np.concatenate(sides), return_counts=True)
-    finite = np.isfinite(scan)
+    finite = np.isfinite(scan) if scan.dtype.kind == "f" else np.True_
     if counts.max() > 0.2 * counts.sum():
-        return np.asarray(finite & (scan != values[counts.argmax()]))
+        head: Array = scan != values[counts.argmax()]
+        head &= finite
+        return head
     # No masking was done, so the air is noisy. Only what is open to the outside counts as air.
     smooth = ndimage.uniform_filter(np.where(finite, scan, 0).astype(np.float32), 3)
     low, high = np.percentile(smooth[::3, ::3, ::3], (2, 98))
@@ -36,5 +38,7 @@ def normalise(scan: Array, head: Array) -> Array | None:
     deviation = (high - low) / 1.349 or sample.std()
     if not deviation > 0:
         return None
-    scaled = (scan.astype(np.float32) - np.float32(median)) / np.float32(deviation)
-    return np.where(head, scaled.clip(AIR, BRIGHTEST), np.float32(AIR))
+    scaled = np.subtract(scan, median, dtype=np.float32)
+    scaled /= np.float32(deviation)
+    np.copyto(scaled.clip(AIR, BRIGHTEST, out=scaled), AIR, where=~head)
+    return np.asarray(scaled)

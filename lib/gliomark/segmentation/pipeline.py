@@ -68,15 +68,18 @@ def segment_case(
     current: Label | None = None,
     grid: Grid | None = None,
     solid: bool = True,
+    on_automatic: bool = False,
 ) -> Segmentation:
     """Segment from marks, or automatically if there are none.
 
-    With a `current` label, strokes correct it. The result lies on `grid`, by default the case's.
+    With a `current` label, strokes correct it. So they do the label of any ellipses, or else, with
+    `on_automatic`, the automatic label. The result lies on `grid`, by default the case's.
     """
     marks.check(case)
     grid = grid or case.grid
     if marks:
-        return _from_marks(case, marks, model, current, grid, solid=solid)
+        start = None if current else _to_correct(case, marks, model, solid, on_automatic)
+        return _from_marks(case, marks, model, current, start, grid, solid=solid)
     if model is None:
         raise ConflictError(NO_MODEL)
     codes = _without_unseen_enhancement(case, segment_automatically(case, model))
@@ -86,23 +89,37 @@ def segment_case(
     )
 
 
+def _to_correct(
+    case: Case, marks: Marks, model: Model | None, solid: bool, on_automatic: bool
+) -> Array | None:
+    """The codes that the strokes are corrections of, so that each changes only its surroundings."""
+    if not marks.scribbles:
+        return None
+    if marks.ellipses:
+        return _without_strokes(case, encode_ellipses(marks.ellipses), model, solid).copy()
+    if model and (on_automatic or not marks.scribbles.tumour):
+        return _without_strokes(case, None, model, solid).copy()
+    if not marks.scribbles.tumour:
+        raise InputError("Only background is marked. Add an ellipse, or a stroke in the tumour.")
+    return None
+
+
 def _from_marks(
-    case: Case, marks: Marks, model: Model | None, current: Label | None, grid: Grid, *, solid: bool
+    case: Case,
+    marks: Marks,
+    model: Model | None,
+    current: Label | None,
+    start: Array | None,
+    grid: Grid,
+    *,
+    solid: bool,
 ) -> Segmentation:
-    strokes, start, version = marks.scribbles, None, None
+    strokes = marks.scribbles
+    version = model.version if model and start is not None and not marks.ellipses else None
     if current:
         start = np.ascontiguousarray(current.on(case.working).codes)
         round_trip = _onto(grid, case, start)
         fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
-    elif marks.ellipses and strokes:
-        # Strokes correct what the ellipses give, so that each changes only its neighbourhood.
-        start = _from_ellipses(case, encode_ellipses(marks.ellipses), model, solid).copy()
-    elif not (marks.ellipses or strokes.tumour):
-        if model is None:
-            raise InputError(
-                "Only background is marked. Add an ellipse, or a stroke in the tumour."
-            )
-        start, version = segment_automatically(case, model), model.version
 
     proposal = propose(case, marks, model, None if start is None else start != 0, solid=solid)
     codes, growth, version = proposal.codes, proposal.growth, version or proposal.model_version
@@ -130,9 +147,11 @@ def _from_marks(
 
 
 @lru_cache(2)
-def _from_ellipses(case: Case, ellipses: bytes, model: Model | None, solid: bool) -> Array:
+def _without_strokes(case: Case, ellipses: bytes | None, model: Model | None, solid: bool) -> Array:
     """Kept, because each further correction starts from it."""
-    drawn = decode_ellipses([("ellipses.json", ellipses)])
+    if model and not ellipses:
+        return segment_automatically(case, model)
+    drawn = decode_ellipses([("ellipses.json", ellipses or b"")])
     return propose(case, Marks(tuple(drawn)), model, solid=solid).codes
 
 

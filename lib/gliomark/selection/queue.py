@@ -32,6 +32,11 @@ class Holds:
         if self.holder(case) in (None, user):
             self._holds[case] = user, time.monotonic()
 
+    def renew(self, case: str, user: str) -> None:
+        """Segmenting takes no hold, or a script that runs every case would hold them all."""
+        if self.holder(case) == user:
+            self.take(case, user)
+
     def holder(self, case: str) -> str | None:
         user, since = self._holds.get(case, (None, 0))
         return user if time.monotonic() - since < HOLD_SECONDS else None

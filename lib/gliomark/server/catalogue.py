@@ -48,8 +48,9 @@ class Catalogue:
         self.studies = studies
         # One reader, because reading is where memory peaks.
         reader = ThreadPoolExecutor(1)
+        # Futures are cached, so that requests which arrive together share one reading.
         self._read = lru_cache(OPEN_CASES)(
-            lambda name, _: reader.submit(read_case, self._cases[name]).result()
+            lambda name, _: reader.submit(read_case, self._cases[name])
         )
         self.refresh()
 
@@ -80,5 +81,8 @@ class Catalogue:
 
     def open(self, view: View) -> tuple[Case, Grid]:
         """The case, and the grid of the volume that the client has."""
-        case = self._read(view.files.id, view.files.fingerprint())
+        reading = self._read(view.files.id, view.files.fingerprint())
+        if reading.exception():
+            self._read.cache_clear()  # The cause may pass.
+        case = reading.result()
         return case, case.grids[view.sequence]

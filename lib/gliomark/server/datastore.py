@@ -45,7 +45,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
 
     def annotating[T](self, case: str, user: str, segment: Callable[[], T]) -> T:
         """Do an annotator's work, before which background scoring gives way."""
-        self.holds.take(case, user)
+        self.holds.renew(case, user)
         self.last_marked = time.monotonic()
         return _workers.submit(segment).result()
 

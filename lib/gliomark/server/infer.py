@@ -82,7 +82,14 @@ class Task(InferTask):  # type: ignore[misc]
                     "Draw an ellipse, a box, a stroke or a click."
                 )
             return Task.run(self, job)
-        result = segment_case(job.case, marks, job.model, current=current, grid=job.grid)
+        result = segment_case(
+            job.case,
+            marks,
+            job.model,
+            current=current,
+            on_automatic=job.params.on_automatic,
+            grid=job.grid,
+        )
         update_draft(self._store.workspace, job.case, job.params.user, marks, whole=whole)
         return result.label, result.summary()
 

@@ -44,6 +44,7 @@ class InferParams(Params):
     roi: Any = None
     selected_label_name: str | None = None
     network: Literal["served", "none"] = "served"
+    on_automatic: bool = False
     result_extension: str = ".nii.gz"
     result_compress: bool = True
 

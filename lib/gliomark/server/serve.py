@@ -6,17 +6,22 @@ import platform
 import socket
 import threading
 import webbrowser
+from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
 from gliomark.errors import InputError
 from gliomark.server.app import GliomarkApp
 from gliomark.server.guards import is_loopback
+from gliomark.server.warm_up import warm_up
 from gliomark.server.web import create_web_app
 
 logger = logging.getLogger(__name__)
 
-_M_ARENA_MAX = -8
+# glibc's mallopt. With a heap for each thread, the memory that one request frees is of no use to
+# the next. And memory that is handed back to the system has to be faulted in again.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 * 2**20, _M_TRIM_THRESHOLD: 400 * 2**20}
 
 
 def serve(
@@ -28,8 +33,8 @@ def serve(
             f"machine, use a tunnel: ssh -L {port}:127.0.0.1:{port} SERVER"
         )
     if platform.libc_ver()[0] == "glibc":
-        # With a heap for each thread, the memory that one request frees is of no use to the next.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for option, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, value)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     app = GliomarkApp("", studies, conf)
     try:
@@ -46,6 +51,7 @@ def serve(
     logger.info(
         "Serving %d cases at %s. Work is saved in %s", len(cases), address, conf["workspace"]
     )
+    ThreadPoolExecutor(1).submit(warm_up, app.store.workspace)
     if browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     config = uvicorn.Config(

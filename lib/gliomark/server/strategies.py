@@ -45,9 +45,11 @@ class RandomStrategy(Strategy):  # type: ignore[misc]
                 datastore.holds.take(name, user)
             files, wanted = cases[name], request.get("sequence")
             view = View(files, wanted if wanted in files.scans else files.sequences[0])
+            if not request["advise"]:
+                return {"id": view.id, "reason": reason}
             try:
                 case, grid = datastore.catalogue.open(view)  # It is then ready for the first mark.
-                advised = self.advise(files, case, grid, datastore) if request["advise"] else {}
+                advised = self.advise(files, case, grid, datastore)
                 return {"id": view.id, "reason": reason} | advised
             except InputError:
                 waiting.remove(name)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
+import torch
 from nibabel.affines import from_matvec
 from pydantic import BaseModel, Field
 
 from gliomark.cases.case import Case, read_scans
 from gliomark.cases.geometry import Array, Grid, resample
-from gliomark.cases.images import encode_image
+from gliomark.cases.normalise import head_mask
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
@@ -22,7 +23,6 @@ from gliomark.marks.scribbles import Scribbles
 from gliomark.marks.simulate import widest_axial_middle
 
 _MARGIN_MM = 6
-_LEVELS = 4095
 
 
 class PageMarks(BaseModel):
@@ -54,19 +54,17 @@ class Display:
         origin = -spacing * (np.array(self.grid.shape) - 1) / 2
         return Grid(self.grid.shape, from_matvec(np.diag(spacing), origin))
 
-    def scan(self, files: CaseFiles, sequence: Sequence) -> tuple[bytes, list[float]]:
-        """A NIfTI file of 12-bit voxels, and a window for them."""
+    def scan(self, files: CaseFiles, sequence: Sequence) -> Array:
+        """float16, scaled so that 0 is a good black and 1 a good white."""
         voxels, grid = read_scans(files, [sequence])[sequence]
         voxels = resample(voxels, grid, self.grid).astype(np.float32)
-        head = resample(self.case.head, self.case.working, self.grid)
-        known = np.isfinite(voxels)
-        sample = voxels[::3, ::3, ::3][(head & known)[::3, ::3, ::3]]
-        low, median, high = np.percentile(sample, (0.5, 50, 99.8))
-        # Black is well below the darkest tissue, and there is room above for wider windows.
-        floor = low - 0.15 * (median - low)
-        levels = (voxels - floor) * np.float32(_LEVELS / 2 / max(high - floor, 1e-30))
-        levels = np.where(known & head, levels, 0).clip(0, _LEVELS).astype(np.int16)
-        return encode_image(levels, self.frame, ".nii"), [0, 1.05 * _LEVELS / 2]
+        sparse = self.grid.crop((slice(None, None, 3),) * 3)
+        sample = voxels[::3, ::3, ::3][resample(self.case.head, self.case.working, sparse)]
+        low, median, high = np.nanpercentile(sample, (0.5, 50, 99.8))
+        black = low - 0.15 * (median - low)
+        scaled = (torch.from_numpy(voxels) - black) / (1.05 * (high - black))
+        outside = torch.from_numpy(~head_mask(voxels))  # A z-scored scan's would be grey.
+        return scaled.nan_to_num_(0).masked_fill_(outside, 0).clamp_(-9, 9).half().numpy()
 
     @property
     def to_frame(self) -> Array:

@@ -21,6 +21,7 @@ from gliomark.validation import validated
 
 router = APIRouter(prefix="/annotator", include_in_schema=False)
 
+_BINARY = "application/octet-stream"
 _MOST_LESIONS = 10  # They travel in a header.
 
 
@@ -39,7 +40,7 @@ def cases(app: App, user: User, search: str = "") -> dict[str, Any]:
 
 @router.post("/next")
 def next_case(app: App, user: User) -> dict[str, Any]:
-    """Without the advice, which takes as long again as opening the case."""
+    """At once: the case is not opened, and comes with no advice."""
     return app.next_sample({"strategy": "informative", "user": user, "advise": False})
 
 
@@ -72,10 +73,9 @@ def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
 
 
 @router.get("/scan")
-def scan(app: App, display: Shown, sequence: Sequence) -> Response:
-    files = app.store.catalogue.view(display.case.id, sequence).files
-    content, window = display.scan(files, sequence)
-    return Response(content, headers=_described({"window": window}))
+def scan(app: App, display: Shown, sequence: Sequence | None = None) -> Response:
+    view = app.store.catalogue.view(display.case.id, sequence)
+    return Response(display.scan(view.files, view.sequence).tobytes("F"), media_type=_BINARY)
 
 
 @router.post("/label")
@@ -99,7 +99,9 @@ def label(
         result = app.store.annotating(
             case.id,
             user,
-            lambda: segment_case(case, marks, model, current=final, grid=display.grid),
+            lambda: segment_case(
+                case, marks, model, current=final, on_automatic=True, grid=display.grid
+            ),
         )
         shown, lesions = result.label, result.unmarked_lesions[:_MOST_LESIONS]
         summary = {"model_version": result.model_version, "unmarked_lesions": lesions}
@@ -134,8 +136,5 @@ def save(
 
 def _voxels(codes: Array, summary: dict[str, Any]) -> Response:
     content = igzip.compress(codes.tobytes("F"), compresslevel=1)
-    return Response(content, headers=_described(summary) | {"content-encoding": "gzip"})
-
-
-def _described(summary: dict[str, Any]) -> dict[str, str]:
-    return {"content-type": "application/octet-stream", "x-summary": json.dumps(summary)}
+    headers = {"x-summary": json.dumps(summary), "content-encoding": "gzip"}
+    return Response(content, headers=headers, media_type=_BINARY)
