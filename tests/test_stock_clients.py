@@ -200,27 +200,27 @@ def test_scribbles_fill_the_selected_segment(plugin):
 
 
 def test_box_then_scribbles_then_submit_then_train(server, plugin):
-    label, strokes = truth("patient b"), read(data.scribbles(PATIENTS["patient b"]))[0]
-    segments = plugin.infer("ellipse", "patient b", {"roi": box_round(label)})
+    label, strokes = truth("patient a"), read(data.scribbles(PATIENTS["patient a"]))[0]
+    segments = plugin.infer("ellipse", "patient a", {"roi": box_round(label)})
     drawn = {
         "foreground_scribbles": strokes == 3,
         "background_scribbles": (strokes != 3) & (strokes != 0),
     }
-    segments |= plugin.scribble("patient b", "enhancing_tumor", segments | drawn)
+    segments |= plugin.scribble("patient a", "enhancing_tumor", segments | drawn)
     assert dice(segments["enhancing_tumor"], label == 4) > 0.8
 
     names, path = plugin.export(segments)
     # A segment that the export skips stands first, so each idx is one too high.
     info = [{"name": name, "idx": place} for place, name in enumerate(names, 2)]
-    reply = plugin.client.save_label("patient b", str(path), params={"label_info": info})
+    reply = plugin.client.save_label("patient a", str(path), params={"label_info": info})
     assert reply["saved"] == {"final": 1, "ellipses": 1, "scribbles": 1}
-    final = read(Path(plugin.client.download_label("patient b", "final")))[0]
+    final = read(Path(plugin.client.download_label("patient a", "final")))[0]
     assert np.array_equal(final == 3, segments["enhancing_tumor"])
     assert np.array_equal(final != 0, sum(segments.values()) > 0)
-    saved = read(Path(plugin.client.download_label("patient b", "scribbles")))[0]
+    saved = read(Path(plugin.client.download_label("patient a", "scribbles")))[0]
     assert np.array_equal(saved == 3, strokes == 3)
     assert not final[saved == 10].any()
-    assert set(plugin.client.datastore()["objects"]["patient a"]["labels"]) == set()
+    assert set(plugin.client.datastore()["objects"]["patient b"]["labels"]) == set()
     assert plugin.client.info()["datastore"]["completed"] == 1
 
     started = plugin.client.train_start(
@@ -229,7 +229,7 @@ def test_box_then_scribbles_then_submit_then_train(server, plugin):
     assert {"id", "status", "start_ts"} <= started.keys()
     assert plugin.client.train_status(check_if_running=True)
     assert server.wait_for_training()["status"] == "DONE"
-    assert list(plugin.infer("auto", "patient a", {})) == [
+    assert list(plugin.infer("auto", "patient b", {})) == [
         "necrotic_core",
         "edema",
         "enhancing_tumor",
