@@ -41,7 +41,7 @@ def link_studies(folder: Path, cases: Iterable[str]) -> Path:
     return folder
 
 
-def held_out_workspace(folder: Path) -> Workspace:
+def held_out_workspace(folder: Path | str) -> Workspace:
     """A new workspace that serves the starter's twin, which has not seen the test cases.
 
     The starter itself has seen all 19, so it is never scored on them.

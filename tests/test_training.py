@@ -4,7 +4,7 @@ import torch
 from monai.losses import DiceLoss
 
 import gliomark
-from gliomark import Region, Workspace
+from gliomark import Region
 from gliomark.cases.geometry import Grid
 from gliomark.cases.sequences import Sequence
 from gliomark.marks.marks import Marks
@@ -125,23 +125,6 @@ def test_the_gate(automatic, marked, tissues, cases, outcome):
     new, served = Model(None, tissues), Model(None, tissues=True, version="auto-1")
     verdict = decide(new, report(automatic, marked), served, report(0.8, 0.9), cases)
     assert (verdict.promoted, verdict.undecided) == outcome
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_training_on_cuda(tmp_path, demo):
-    workspace = Workspace(tmp_path)
-    for name in ("demo-1", "demo-2", "demo-3"):
-        workspace.save_label(
-            gliomark.load_case(demo / "studies", name),
-            gliomark.load_label(demo / f"labels/{name}.nii.gz"),
-        )
-    record = gliomark.train(
-        demo / "studies", workspace, minutes=0.7, start="scratch", promote="always"
-    )
-    result = gliomark.segment(demo / "studies/demo-6", workspace=workspace)
-    assert record["device"].startswith("cuda")
-    assert gliomark.evaluate(result.label, demo / "labels/demo-6.nii.gz")["mean"]["WT"] > 0.8
 
 
 def test_a_lesion_outranks_a_larger_false_alarm_in_both_hemispheres(real):

@@ -1,5 +1,7 @@
 """Marks as input channels of a network."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,15 +15,15 @@ HINTS = 7
 _STROKE_WIDTHS_MM = (2.5, 9)
 
 
-def hints(marks: Marks, grid: Grid) -> Tensor:
+def hints(marks: Marks, grid: Grid, device: torch.device) -> Tensor:
     """(7, X, Y, Z), all zero without marks.
 
     The channels are the ellipses' ellipsoids, the ellipses in their planes, and the nearness of
     strokes in each tissue, in any tumour and in the background.
     """
-    channels = torch.zeros(HINTS, *grid.shape)
+    channels = torch.zeros(HINTS, *grid.shape, device=device)
     for ellipse in marks.ellipses:
-        radius, height = _locate(ellipse, grid)
+        radius, height = _locate(ellipse, grid, device)
         depth = float(np.sqrt(ellipse.radii.prod()))
         ball = (1.6 - torch.hypot(radius, height / depth)).mul_(2)
         torch.maximum(channels[0], ball, out=channels[0])
@@ -35,33 +37,43 @@ def hints(marks: Marks, grid: Grid) -> Tensor:
         channels[2:], [*groups, strokes.of([Region.BACKGROUND])], strict=True
     ):
         if group:
-            channel[:] = _nearness(group.points, grid)
+            channel[:] = _nearness(group.points, grid, device)
     return channels
 
 
-def _locate(ellipse: Ellipse, grid: Grid) -> tuple[Tensor, Tensor]:
+def _locate(ellipse: Ellipse, grid: Grid, device: torch.device) -> tuple[Tensor, Tensor]:
     """`Ellipse.locate` for every voxel of a grid, as sums along its axes."""
     to_local = np.linalg.inv(np.vstack([ellipse.semi_axes, ellipse.normal]))
     corners = grid.to_world(np.vstack([np.zeros(3), np.eye(3)])) - ellipse.center
-    first, *others = torch.from_numpy(corners @ to_local).float()[..., None]
+    first, *others = (corners @ to_local)[..., None]
     x, y, z = (
-        (other - first) * torch.arange(size) for other, size in zip(others, grid.shape, strict=True)
+        _sent((other - first) * np.arange(size) + first / 3, device).float()
+        for other, size in zip(others, grid.shape, strict=True)
     )
-    u, v, height = (first + x)[:, :, None, None] + y[:, None, :, None] + z[:, None, None]
+    u, v, height = x[:, :, None, None] + y[:, None, :, None] + z[:, None, None]
     return torch.hypot(u, v), height
 
 
-def _nearness(points: Array, grid: Grid) -> Tensor:
+def _nearness(points: Array, grid: Grid, device: torch.device) -> Tensor:
     """2 on a stroke, falling steeply at first and then slowly. One click counts as much."""
-    marked = torch.zeros(grid.shape)
-    marked[*grid.nearest(points)[0].T] = 1
-    total = torch.zeros(grid.shape)
+    flat = np.ravel_multi_index(tuple(grid.nearest(points)[0].T), grid.shape)
+    marked = torch.zeros(grid.shape, device=device)
+    marked.view(-1).index_fill_(0, _sent(np.asarray(flat), device), 1)
+    total = torch.zeros_like(marked)
     for width in _STROKE_WIDTHS_MM:
         blurred = marked
         for size, step in zip(grid.shape, grid.spacing, strict=True):
-            places = torch.arange(size) * float(step / width)
-            # Limited, because numbers near the smallest float are very slow.
-            kernel = (-0.5 * (places[:, None] - places) ** 2).clamp_(min=-20).exp_()
-            blurred = torch.tensordot(blurred, kernel, ([0], [0]))
-        total += 2 * blurred / (1 + blurred)
+            blurred = torch.tensordot(blurred, _kernel(size, step / width, device), ([0], [0]))
+        total.addcdiv_(blurred, 1 + blurred, value=2)
     return total
+
+
+@lru_cache(64)
+def _kernel(size: int, step: float, device: torch.device) -> Tensor:
+    places = torch.arange(size, device=device) * float(step)
+    # Limited, because numbers near the smallest float are very slow.
+    return (-0.5 * (places[:, None] - places) ** 2).clamp_(min=-20).exp_()
+
+
+def _sent(values: Array, device: torch.device) -> Tensor:
+    return torch.from_numpy(values).to(device, non_blocking=True)

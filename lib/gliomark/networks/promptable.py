@@ -65,10 +65,11 @@ class Promptable(Network):
         inputs[..., :4] = torch.from_numpy(case.air)
         inputs[x, y, z, :4] = image
         inputs[x, y, z, 4] = excess(image[..., 0], torch.from_numpy(case.opposite[cells]))
+        inputs = inputs.to(self.device)
         if marks:
-            inputs[x, y, z, HINT_CHANNELS] = hints(marks, grid).movedim(0, 3)
+            inputs[x, y, z, HINT_CHANNELS] = hints(marks, grid, self.device).movedim(0, 3)
         with mixed_precision(self.device):
-            coarse = self._coarse(inputs.to(self.device).movedim(3, 0)[None])[0, :, x, y, z]
+            coarse = self._coarse(inputs.movedim(3, 0)[None])[0, :, x, y, z]
 
         # The detail is the image less its coarse version, and enlarging is linear.
         detail = self.detail.cpu()

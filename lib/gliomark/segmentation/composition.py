@@ -58,7 +58,7 @@ def _enclosed(tumour: Array, enhancing: Array) -> Array:
     """Which tumour voxels (N,) lie within the enhancing ones, once gaps in the rim are closed."""
     cells = np.argwhere(tumour[bounding_box(tumour)]) // 2 + _GAP_CELLS + 1
     shape = (cells.max(axis=0) + _GAP_CELLS + 2).tolist()
-    flat = np.ravel_multi_index(tuple(cells.T), shape)
+    flat: Array = np.asarray(np.ravel_multi_index(tuple(cells.T), shape))
     filled = np.bincount(flat[enhancing], minlength=np.prod(shape)).reshape(shape)
     closed = erode(fill_holes(dilate(filled >= 4, _GAP_CELLS)), _GAP_CELLS)
     # The rim's own cells reach into the edema, so only those with no outside neighbour count.

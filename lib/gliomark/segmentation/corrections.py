@@ -18,7 +18,7 @@ _CORRECTING_MM, _INSISTING_MM = 24, 10
 _FAR_REACHING, _MOST_MARKERS = 12, 300
 
 
-def contradicts(regions: Array, codes: Array) -> Array:
+def contradicts(regions: Array | int, codes: Array) -> Array:
     """Which marked regions (N,) disagree with the label codes (N,) under them."""
     either_undivided = (regions == Region.WHOLE_TUMOR) | (codes == Region.WHOLE_TUMOR)
     wrong_tissue = (codes != regions) & ~either_undivided

@@ -1,4 +1,7 @@
-"""Make a patch look like another patient's lesion, and like another scanner's picture of it."""
+"""Make a patch look like another patient's lesion, and like another scanner's picture of it.
+
+Nothing here reads a value back from a tensor, so a GPU is never waited for.
+"""
 
 import numpy as np
 import torch
@@ -17,15 +20,14 @@ _LOST, _TWO_LEFT = (0.04, 0.05, 0.08, 0.08), 0.12
 
 def vary_lesion(patch: Patch, rng: np.random.Generator) -> None:
     """Fade or brighten the lesion, and sometimes add enhancement or take it away."""
-    enhances = (patch.target == Region.ENHANCING_TUMOR).sum() > 100
-    if patch.present[_T1CE] and not enhances and rng.random() < 0.3:
+    if patch.present[_T1CE] and not patch.enhances and rng.random() < 0.3:
         _add_enhancement(patch, rng)
     elif patch.present[[_T1CE, _T1]].all() and rng.random() < 0.3:
         left = rng.choice([0, rng.uniform(0.5, 1)], p=[0.3, 0.7])
         uptake = (patch.image[:, _T1CE] - patch.image[:, _T1].clamp(max=0.5)).clamp_(min=0)
         patch.image[:, _T1CE] -= float(1 - left) * patch.lesion * uptake
         if not left:
-            patch.target[patch.target == Region.ENHANCING_TUMOR] = Region.NECROTIC_CORE
+            patch.target.masked_fill_(patch.target == Region.ENHANCING_TUMOR, Region.NECROTIC_CORE)
     if rng.random() < 0.6:
         change = np.exp(rng.normal(-0.05, 0.25, 4) + rng.normal(0, 0.15)) - 1
         patch.image *= _by_channel(patch, change) * patch.lesion + 1
@@ -34,12 +36,13 @@ def vary_lesion(patch: Patch, rng: np.random.Generator) -> None:
 def _add_enhancement(patch: Patch, rng: np.random.Generator) -> None:
     """An uneven ring with a dead centre, or a nodule. Real ones are few, and all large."""
     tumour = (patch.target > 0) & (patch.target < Region.BACKGROUND)
-    if len(places := tumour.nonzero()) < 100:
+    if patch.radius < 3:
         return
-    center = places[rng.integers(len(places), size=3).tolist()].float().mean(0)
-    radius = np.cbrt(len(places) / 4.2) * rng.uniform(0.3, 0.85)
-    x, y, z = (torch.arange(len(tumour)).to(center) - center[:, None]) / float(radius)
-    coarse, fine = _noise(patch, 9, rng), _noise(patch, 18, rng)
+    center = rng.choice(patch.tumour, 3).mean(0)
+    radius = patch.radius * rng.uniform(0.3, 0.85)
+    x, y, z = patch.on_device((np.arange(len(tumour)) - center[:, None]) / radius)
+    knots = max(round(len(tumour) / 4.5), 2)
+    coarse, fine = _noise(patch, knots), _noise(patch, 2 * knots)
     distance = (x[:, None, None] ** 2 + y[:, None] ** 2 + z**2).sqrt() + 0.2 * coarse
     inner = rng.choice([-1, rng.uniform(0.4, 0.85)], p=[0.25, 0.75])
     # In voxels from the ring's nearer face, positive within it.
@@ -48,28 +51,51 @@ def _add_enhancement(patch: Patch, rng: np.random.Generator) -> None:
     for image, sharpness in zip(patch.image, (0.8, 1.6), strict=True):
         image[_T1CE] += uptake * (0.5 + sharpness * depth).clamp_(0, 1)
     # Beside an enhancing part, raters call the rest core or edema as they please.
-    patch.target[patch.target == Region.NECROTIC_CORE] = Region.WHOLE_TUMOR
-    patch.target[tumour & (distance < 1)] = Region.NECROTIC_CORE
-    patch.target[tumour & (depth > 0)] = Region.ENHANCING_TUMOR
+    patch.target.masked_fill_(patch.target == Region.NECROTIC_CORE, Region.WHOLE_TUMOR)
+    patch.target.masked_fill_(tumour & (distance < 1), Region.NECROTIC_CORE)
+    patch.target.masked_fill_(tumour & (depth > 0), Region.ENHANCING_TUMOR)
+
+
+def add_fluid(patch: Patch, rng: np.random.Generator) -> None:
+    """Turn some or all of the core to a cyst, which is dark on FLAIR as the ventricles are."""
+    core = (patch.target == Region.NECROTIC_CORE).float()
+    share = (2 * _noise(patch, len(core) // 8) + rng.uniform(-0.5, 3)).clamp_(0, 1) * core
+    inner = avg_pool3d(share[None], 3, 1, 1)[0].mul_(1.5).clamp_(max=rng.uniform(0.6, 1)) * core
+    fluid = rng.uniform([-3, -3.5, 2, -3.5], [1, -1, 6, -1]) * patch.present
+    patch.image.lerp_(_by_channel(patch, fluid), inner)
+
+
+def add_spots(patch: Patch, rng: np.random.Generator) -> None:
+    """The small bright spots in the white matter of older patients, which are not tumour."""
+    size = len(patch.head)
+    field = _noise(patch, round(size / rng.uniform(2, 3.5))) + 0.4 * _noise(patch, size // 12)
+    plain = (patch.image[0].abs().amax(0) < 1.3) & (patch.target == Region.BACKGROUND)
+    spots = (2.5 * (field - rng.uniform(1.3, 1.9))).clamp_(0, 1) * plain * (1 - patch.lesion)
+    strength = rng.uniform(1.5, 4) * np.array([1, -0.25, 0.6, -0.25]) * patch.present
+    patch.image += _by_channel(patch, strength) * spots
 
 
 def add_halo(patch: Patch, rng: np.random.Generator) -> None:
     """A faint, uneven zone round the lesion. Raters differ on it, so only marks settle it."""
-    if not patch.lesion.any():
-        return
     near = avg_pool3d(avg_pool3d(patch.lesion[None], 2), 5, 1, 2)
     near = interpolate(near[None], patch.lesion.shape, mode="trilinear")[0, 0]
-    depth = near / near.max() * (1 + 0.6 * _noise(patch, 6, rng)) / rng.uniform(0.1, 0.35) - 1
+    near /= near.max().clamp(min=1e-3)
+    depth = near * (1 + 0.6 * _noise(patch, len(near) // 6)) / rng.uniform(0.1, 0.35) - 1
     healthy = (patch.target == Region.BACKGROUND) & (patch.image[0].amin(0) > -2.5)
     strength = rng.uniform(0.1, 0.7) * np.array([1, -0.2, 0.8, -0.2]) * patch.present
     patch.image += _by_channel(patch, strength) * (0.5 + depth).clamp(0, 1) * healthy
     if rng.random() < 0.6:
-        patch.target[healthy & (depth > 0)] = Region.EDEMA
+        patch.target.masked_fill_(healthy & (depth > 0), Region.EDEMA)
 
 
-def _noise(patch: Patch, knots: int, rng: np.random.Generator) -> Tensor:
-    values = patch.image.new_tensor(rng.normal(size=(1, 1, knots, knots, knots)))
-    return interpolate(values, patch.lesion.shape, mode="trilinear")[0, 0]
+def smooth_noise(count: int, knots: int, size: int, device: torch.device) -> Tensor:
+    """(count, S, S, S), between `knots`³ standard normal values."""
+    values = torch.randn(1, count, knots, knots, knots, device=device)
+    return interpolate(values, (size,) * 3, mode="trilinear")[0]
+
+
+def _noise(patch: Patch, knots: int) -> Tensor:
+    return smooth_noise(1, knots, len(patch.head), patch.head.device)[0]
 
 
 def paste(host: Patch, donor: Patch) -> Tensor:
@@ -84,6 +110,13 @@ def paste(host: Patch, donor: Patch) -> Tensor:
     return lesion
 
 
+def bend_contrast(patch: Patch, rng: np.random.Generator) -> None:
+    """Sequences differ in how far they stretch what is brighter than most of the brain."""
+    stretch = np.exp(rng.normal(0, 0.2, 4))
+    patch.image.addcmul_(patch.image.relu(), _by_channel(patch, stretch - 1))
+    patch.opposite.mul_(stretch[_FLAIR])
+
+
 def vary_scanner(patch: Patch, rng: np.random.Generator) -> None:
     """Thick slices, contrast, bias field, noise and lost sequences."""
     image, size = patch.image, len(patch.head)
@@ -95,10 +128,8 @@ def vary_scanner(patch: Patch, rng: np.random.Generator) -> None:
         image[0].lerp_(neighbours, share)
     in_head = image.clamp(max=1)
     gain, shift = np.exp(rng.normal(0, 0.2, 4)), rng.normal(0, 0.15, 4)
-    x, y, z = (
-        interpolate(image.new_tensor(knots), size, mode="linear", align_corners=True)[0]
-        for knots in rng.normal(0, rng.uniform(0, 0.3), (3, 1, 4, 3))
-    )
+    knots = patch.on_device(rng.normal(0, rng.uniform(0, 0.3), (3, 4, 3)))
+    x, y, z = interpolate(knots, size, mode="linear", align_corners=True)
     # The gain turns about the median of the head.
     field = (x + _by_channel(patch, shift - AIR * (1 - gain))[..., 0, 0])[:, :, None, None] + (
         y[:, None, :, None] + z[:, None, None]
@@ -114,4 +145,4 @@ def vary_scanner(patch: Patch, rng: np.random.Generator) -> None:
 
 
 def _by_channel(patch: Patch, values: np.ndarray) -> Tensor:
-    return patch.image.new_tensor(values)[:, None, None, None]
+    return patch.on_device(values)[:, None, None, None]

@@ -5,6 +5,7 @@ Marks are simulated on the targets as it trains, so that the network goes on fol
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 
 from gliomark.networks.device import best_device
 from gliomark.networks.model import Model
@@ -19,6 +20,9 @@ from gliomark.training.patches import Sampler
 from gliomark.training.recipe import Cohort, Recipe
 from gliomark.training.volumes import Volume
 
+GPU_PATCHES, CPU_PATCHES = (8, 56), (3, 40)
+"""How many make a batch, and their side in voxels of 2 mm."""
+
 
 class AutoRecipe(Recipe[Options]):
     seconds_per_case = 1.2  # With marks and without.
@@ -27,6 +31,8 @@ class AutoRecipe(Recipe[Options]):
         if start and not isinstance(start.network, Promptable):
             start = load_starter()
         self._cohort, self.start = cohort, start
+        self._steps = options.steps
+        self.patches = GPU_PATCHES if best_device().type == "cuda" else CPU_PATCHES
         self._peak_rate = 6e-4 if start else 7e-3
         self.tissues = bool(start and start.tissues)
         # The start stays as it is, to grow the targets of cases that are read later.
@@ -34,11 +40,12 @@ class AutoRecipe(Recipe[Options]):
 
     def stages(self) -> Iterator[Stage]:
         pool = self._cohort.pool(self._prepare, "marks or a label that can be read")
-        count, size = (8, 56) if best_device().type == "cuda" else (3, 40)
+        if self._steps:
+            pool.fill()  # Reading by the clock would make two runs with one seed differ.
         yield Stage(
             "patches",
-            Sampler(pool, self._cohort.rng, count, size, marked=0.65).batch,
-            cross_entropy_and_dice,
+            Sampler(pool, self._cohort.rng, *self.patches, marked=0.65, wild=True).batch,
+            partial(cross_entropy_and_dice, by_patch=True),
             KernelMuon(self.network, weight_decay=0.05),
             lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
             settled=0 if self.start else 0.85,

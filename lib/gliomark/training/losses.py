@@ -8,6 +8,7 @@ from torch import Tensor
 from gliomark.marks.regions import TISSUES, Region
 
 _EPSILON = 1e-6
+_SPECK = 80  # False voxels that halve the Dice of a patch with no tumour.
 
 
 @cache
@@ -23,14 +24,15 @@ def _allowed(classes: int, device: torch.device) -> Tensor:
 
 
 def partial_losses(
-    logits: Tensor, target: Tensor, tumour_weight: float = 1
+    logits: Tensor, target: Tensor, tumour_weight: float = 1, *, by_patch: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Cross-entropy and soft Dice loss of logits (B, classes, ...) against region codes (B, ...).
 
     A voxel counts only for what its code settles: an unknown one gets no gradient, and tumour of
-    unknown tissue prefers no tissue.
+    unknown tissue prefers no tissue. Dice is of the whole batch. `by_patch` averages that with
+    each patch's own, in which a small lesion weighs as much as a large one.
     """
-    classes = logits.shape[1]
+    count, classes = logits.shape[:2]
     codes = target.flatten().int()
     probabilities = logits.movedim(1, 0).reshape(classes, -1).contiguous().float().softmax(0)
     allowed = _allowed(classes, logits.device).index_select(1, codes)
@@ -39,25 +41,26 @@ def partial_losses(
     likelihood = (probabilities * allowed).sum(0)
     cross_entropy = -((likelihood + _EPSILON).log() * weights).sum() / weights.sum().clamp(min=1)
 
+    def overlap(predicted: Tensor, true: Tensor, counted: Tensor) -> Tensor:
+        ours, theirs = (predicted * counted).view(count, -1), (true * counted).view(count, -1)
+        both, total = 2 * (ours * theirs).sum(1), ours.sum(1) + theirs.sum(1)
+        pooled = (both.sum() + 1) / (total.sum() + 1)
+        return (pooled + ((both + _SPECK) / (total + _SPECK)).mean()) / 2 if by_patch else pooled
+
     # The nested regions that are scored: whole tumour, core and enhancing tumour.
-    regions = [(1 - probabilities[0], 1 - allowed[0], known)]
-    divided = known & (codes != Region.WHOLE_TUMOR)
-    if classes > 2 and bool((divided & (codes != Region.BACKGROUND)).any()):
+    dice = overlap(1 - probabilities[0], 1 - allowed[0], known)
+    if classes > 2:
         core, enhancing = Region.NECROTIC_CORE, Region.ENHANCING_TUMOR
-        regions += [
-            (
-                probabilities[core] + probabilities[enhancing],
-                allowed[core] + allowed[enhancing],
-                divided,
-            ),
-            (probabilities[enhancing], allowed[enhancing], divided),
-        ]
-    overlaps = []
-    for predicted, true, counted in regions:
-        ours, theirs = predicted * counted, true * counted
-        overlaps.append((2 * ours.dot(theirs) + 1) / (ours.sum() + theirs.sum() + 1))
-    return cross_entropy, 1 - torch.stack(overlaps).mean()
+        divided = known & (codes != Region.WHOLE_TUMOR)
+        inner = overlap(probabilities[enhancing], allowed[enhancing], divided) + overlap(
+            probabilities[core] + probabilities[enhancing],
+            allowed[core] + allowed[enhancing],
+            divided,
+        )
+        shown = (divided & (codes != Region.BACKGROUND)).any()
+        dice = torch.where(shown, (dice + inner) / 3, dice)
+    return cross_entropy, 1 - dice
 
 
-def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
-    return torch.stack(partial_losses(logits, target)).mean()
+def cross_entropy_and_dice(logits: Tensor, target: Tensor, *, by_patch: bool = False) -> Tensor:
+    return torch.stack(partial_losses(logits, target, by_patch=by_patch)).mean()

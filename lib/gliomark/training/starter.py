@@ -17,7 +17,7 @@ from tqdm import tqdm
 from gliomark.atomic import write_file
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.networks.model import Model
-from gliomark.training.auto import AutoRecipe
+from gliomark.training.auto import GPU_PATCHES, AutoRecipe
 from gliomark.training.engine import run_stage
 from gliomark.training.options import Options
 from gliomark.training.recipe import Cohort
@@ -32,7 +32,8 @@ def train_starter(cases: dict[str, CaseFiles], output: Path, steps: int = STEPS)
     torch.manual_seed(0)
     with TemporaryDirectory() as empty, tqdm(total=steps, mininterval=30) as bar:
         cohort = Cohort(cases, Workspace(empty), np.random.default_rng(0))
-        recipe = AutoRecipe(cohort, Options(start="scratch"), None)
+        recipe = AutoRecipe(cohort, Options(start="scratch", steps=steps), None)
+        recipe.patches = GPU_PATCHES
         (stage,) = recipe.stages()
         run_stage(recipe.network, stage, steps, np.inf, lambda _: bar.update())
     record = {

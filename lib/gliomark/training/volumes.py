@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gliomark.cases.case import Case
@@ -31,6 +32,15 @@ class Patch:
     head: Tensor
     confidence: Tensor
     present: Array
+    tumour: Array
+    """(N, 3) about where the volume's own lesion lies, one place for each 27 mm³ of it."""
+    radius: float
+    """Of a ball as large as that lesion, in the patch's voxels."""
+    enhances: bool
+
+    def on_device(self, values: ArrayLike) -> Tensor:
+        """Unlike `new_tensor`, this does not wait for a GPU to finish its work."""
+        return torch.tensor(values, dtype=torch.float32).to(self.head.device, non_blocking=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +55,7 @@ class Volume:
     tumour: Array
     """(N, 3) places to centre patches on."""
     head: Array
+    enhances: bool
 
     @classmethod
     def of(cls, case: Case, known: Target, device: torch.device) -> Self:
@@ -77,16 +88,22 @@ class Volume:
             case.present,
             3 * np.argwhere(tumour[::3, ::3, ::3]) + 1,
             3 * np.argwhere(case.head[::3, ::3, ::3]) + 1,
+            bool(np.count_nonzero(target == Region.ENHANCING_TUMOR) > 800),
         )
 
-    def cut(self, center: Array, matrix: Array, size: int) -> Patch:
-        """`matrix` (3, 3) takes a step in the patch to one in the volume."""
-        steps = torch.arange(size, device=self.image.device) - size / 2
-        flat = torch.zeros((size,) * 3, dtype=torch.int32, device=steps.device)
-        for row, middle, length in zip(matrix, center, self.image.shape, strict=True):
-            along = (row[0] * steps[:, None, None] + row[1] * steps[:, None]) + (
-                row[2] * steps + middle
-            )
+    def cut(self, center: Array, matrix: Array, size: int, warp: Tensor | None = None) -> Patch:
+        """`matrix` (3, 3) takes a step in the patch to one in the volume.
+
+        `warp` (3, S, S, S) then moves each voxel by some millimetres.
+        """
+        steps = np.arange(size) - size / 2
+        lines = matrix[..., None] * steps + center[:, None, None] / 3
+        lines = torch.from_numpy(lines).float().to(self.image.device, non_blocking=True)
+        places = (lines[:, 0, :, None] + lines[:, 1, None])[..., None] + lines[:, 2, None, None]
+        if warp is not None:
+            places += warp
+        flat = torch.zeros((size,) * 3, dtype=torch.int32, device=places.device)
+        for along, length in zip(places, self.image.shape, strict=True):
             flat.mul_(length).add_(along.clamp_(0, length - 1).int())
         image, maps = (
             packed.ravel()
@@ -105,4 +122,7 @@ class Volume:
             (maps[3] > 0).float(),
             (maps[3] - 1) / 254,  # Air wraps round to more than 1.
             self.present,
+            (self.tumour - center) @ np.linalg.inv(matrix).T + size / 2,
+            float(np.cbrt(27 * len(self.tumour) / abs(np.linalg.det(matrix)) / 4.2)),
+            self.enhances,
         )
