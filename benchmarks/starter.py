@@ -17,33 +17,38 @@ from gliomark.marks.marks import Marks
 from gliomark.marks.simulate import ellipse_round, main_lesion, simulate_ellipses, widest_slice
 from gliomark.networks.model import Model
 from gliomark.segmentation.pipeline import segment_case
-from gliomark.training.starter import STEPS, train_starter
+from gliomark.training.starter import train_starter
 
 CORRECTIONS = 5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folds", type=int, help="cross-validate on all 19 cases instead")
-    parser.add_argument("--steps", type=int, default=STEPS, help="of training, for each fold")
     parser.add_argument(
-        "--keep", type=Path, help="a folder for the folds; finished ones are reused"
+        "--cross-validate",
+        type=Path,
+        metavar="DIR",
+        help="score all 19 cases, with two further folds that are trained into this folder",
     )
     arguments = parser.parse_args()
     rows: dict[str, list[Scores]] = {}
     facts: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as name:
-        folds = [(data.HELD_OUT, data.split()["test"])]
-        if arguments.folds:
-            folds = list(_folds(arguments.folds, arguments.steps, arguments.keep or Path(name)))
-        for folder, cases in folds:
-            model = Model.decode((folder / "model.safetensors").read_bytes(), "held-out")
-            for case in cases:
-                for title, value in measure(case, model):
-                    if isinstance(value, dict):
-                        rows.setdefault(title, []).append(value)
-                    else:
-                        facts.setdefault(title, []).append(value)
+    folds = [(data.HELD_OUT, data.split()["test"])]
+    if arguments.cross_validate:
+        folds += _further_folds(arguments.cross_validate)
+    for folder, cases in folds:
+        model = Model.decode((folder / "model.safetensors").read_bytes(), "held-out")
+        for case in cases:
+            for title, value in measure(case, model):
+                if isinstance(value, dict):
+                    rows.setdefault(title, []).append(value)
+                else:
+                    facts.setdefault(title, []).append(value)
+        _report(rows, facts)
+
+
+def _report(rows: dict[str, list[Scores]], facts: dict[str, list[float]]) -> None:
+    print(f"\n{len(rows['No marks'])} cases so far\n")
     print("| Input | WT | TC | ET |\n|---|---|---|---|")
     for title, scores in rows.items():
         print(
@@ -53,12 +58,13 @@ def main() -> None:
         print(f"\n{title}, by case:", ", ".join(f"{value:.3g}" for value in values))
 
 
-def _folds(count: int, steps: int, folder: Path) -> Iterator[tuple[Path, list[str]]]:
+def _further_folds(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each holds out half of the 13 training cases. A fold that is there already is reused."""
     cases = find_cases(data.DATA / "brats")
-    for fold in range(count):
-        held, output = sorted(cases)[fold::count], folder / f"{fold + 1}-of-{count}"
+    for half in (0, 1):
+        held, output = data.split()["train"][half::2], folder / f"half-{half}"
         if not (output / "record.json").exists():
-            train_starter({name: f for name, f in cases.items() if name not in held}, output, steps)
+            train_starter({name: f for name, f in cases.items() if name not in held}, output)
         yield output, held
 
 

@@ -56,25 +56,6 @@ def _add_enhancement(patch: Patch, rng: np.random.Generator) -> None:
     patch.target.masked_fill_(tumour & (depth > 0), Region.ENHANCING_TUMOR)
 
 
-def add_fluid(patch: Patch, rng: np.random.Generator) -> None:
-    """Turn some or all of the core to a cyst, which is dark on FLAIR as the ventricles are."""
-    core = (patch.target == Region.NECROTIC_CORE).float()
-    share = (2 * _noise(patch, len(core) // 8) + rng.uniform(-0.5, 3)).clamp_(0, 1) * core
-    inner = avg_pool3d(share[None], 3, 1, 1)[0].mul_(1.5).clamp_(max=rng.uniform(0.6, 1)) * core
-    fluid = rng.uniform([-3, -3.5, 2, -3.5], [1, -1, 6, -1]) * patch.present
-    patch.image.lerp_(_by_channel(patch, fluid), inner)
-
-
-def add_spots(patch: Patch, rng: np.random.Generator) -> None:
-    """The small bright spots in the white matter of older patients, which are not tumour."""
-    size = len(patch.head)
-    field = _noise(patch, round(size / rng.uniform(2, 3.5))) + 0.4 * _noise(patch, size // 12)
-    plain = (patch.image[0].abs().amax(0) < 1.3) & (patch.target == Region.BACKGROUND)
-    spots = (2.5 * (field - rng.uniform(1.3, 1.9))).clamp_(0, 1) * plain * (1 - patch.lesion)
-    strength = rng.uniform(1.5, 4) * np.array([1, -0.25, 0.6, -0.25]) * patch.present
-    patch.image += _by_channel(patch, strength) * spots
-
-
 def add_halo(patch: Patch, rng: np.random.Generator) -> None:
     """A faint, uneven zone round the lesion. Raters differ on it, so only marks settle it."""
     near = avg_pool3d(avg_pool3d(patch.lesion[None], 2), 5, 1, 2)
@@ -88,14 +69,10 @@ def add_halo(patch: Patch, rng: np.random.Generator) -> None:
         patch.target.masked_fill_(healthy & (depth > 0), Region.EDEMA)
 
 
-def smooth_noise(count: int, knots: int, size: int, device: torch.device) -> Tensor:
-    """(count, S, S, S), between `knots`³ standard normal values."""
-    values = torch.randn(1, count, knots, knots, knots, device=device)
-    return interpolate(values, (size,) * 3, mode="trilinear")[0]
-
-
 def _noise(patch: Patch, knots: int) -> Tensor:
-    return smooth_noise(1, knots, len(patch.head), patch.head.device)[0]
+    """(S, S, S), between `knots`³ standard normal values."""
+    values = torch.randn(1, 1, knots, knots, knots, device=patch.head.device)
+    return interpolate(values, patch.head.shape, mode="trilinear")[0, 0]
 
 
 def paste(host: Patch, donor: Patch) -> Tensor:
@@ -108,13 +85,6 @@ def paste(host: Patch, donor: Patch) -> Tensor:
     host.confidence = torch.where(lesion, donor.confidence, host.confidence)
     host.present = host.present & donor.present
     return lesion
-
-
-def bend_contrast(patch: Patch, rng: np.random.Generator) -> None:
-    """Sequences differ in how far they stretch what is brighter than most of the brain."""
-    stretch = np.exp(rng.normal(0, 0.2, 4))
-    patch.image.addcmul_(patch.image.relu(), _by_channel(patch, stretch - 1))
-    patch.opposite.mul_(stretch[_FLAIR])
 
 
 def vary_scanner(patch: Patch, rng: np.random.Generator) -> None:

@@ -5,7 +5,6 @@ Marks are simulated on the targets as it trains, so that the network goes on fol
 
 from collections.abc import Iterator
 from copy import deepcopy
-from functools import partial
 
 from gliomark.networks.device import best_device
 from gliomark.networks.model import Model
@@ -44,8 +43,8 @@ class AutoRecipe(Recipe[Options]):
             pool.fill()  # Reading by the clock would make two runs with one seed differ.
         yield Stage(
             "patches",
-            Sampler(pool, self._cohort.rng, *self.patches, marked=0.65, wild=True).batch,
-            partial(cross_entropy_and_dice, by_patch=True),
+            Sampler(pool, self._cohort.rng, *self.patches, marked=0.65).batch,
+            cross_entropy_and_dice,
             KernelMuon(self.network, weight_decay=0.05),
             lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
             settled=0 if self.start else 0.85,

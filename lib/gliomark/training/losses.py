@@ -8,7 +8,6 @@ from torch import Tensor
 from gliomark.marks.regions import TISSUES, Region
 
 _EPSILON = 1e-6
-_SPECK = 80  # False voxels that halve the Dice of a patch with no tumour.
 
 
 @cache
@@ -24,15 +23,14 @@ def _allowed(classes: int, device: torch.device) -> Tensor:
 
 
 def partial_losses(
-    logits: Tensor, target: Tensor, tumour_weight: float = 1, *, by_patch: bool = False
+    logits: Tensor, target: Tensor, tumour_weight: float = 1
 ) -> tuple[Tensor, Tensor]:
     """Cross-entropy and soft Dice loss of logits (B, classes, ...) against region codes (B, ...).
 
     A voxel counts only for what its code settles: an unknown one gets no gradient, and tumour of
-    unknown tissue prefers no tissue. Dice is of the whole batch. `by_patch` averages that with
-    each patch's own, in which a small lesion weighs as much as a large one.
+    unknown tissue prefers no tissue. Dice is of the whole batch.
     """
-    count, classes = logits.shape[:2]
+    classes = logits.shape[1]
     codes = target.flatten().int()
     probabilities = logits.movedim(1, 0).reshape(classes, -1).contiguous().float().softmax(0)
     allowed = _allowed(classes, logits.device).index_select(1, codes)
@@ -42,10 +40,8 @@ def partial_losses(
     cross_entropy = -((likelihood + _EPSILON).log() * weights).sum() / weights.sum().clamp(min=1)
 
     def overlap(predicted: Tensor, true: Tensor, counted: Tensor) -> Tensor:
-        ours, theirs = (predicted * counted).view(count, -1), (true * counted).view(count, -1)
-        both, total = 2 * (ours * theirs).sum(1), ours.sum(1) + theirs.sum(1)
-        pooled = (both.sum() + 1) / (total.sum() + 1)
-        return (pooled + ((both + _SPECK) / (total + _SPECK)).mean()) / 2 if by_patch else pooled
+        ours, theirs = predicted * counted, true * counted
+        return (2 * (ours * theirs).sum() + 1) / (ours.sum() + theirs.sum() + 1)
 
     # The nested regions that are scored: whole tumour, core and enhancing tumour.
     dice = overlap(1 - probabilities[0], 1 - allowed[0], known)
@@ -62,5 +58,5 @@ def partial_losses(
     return cross_entropy, 1 - dice
 
 
-def cross_entropy_and_dice(logits: Tensor, target: Tensor, *, by_patch: bool = False) -> Tensor:
-    return torch.stack(partial_losses(logits, target, by_patch=by_patch)).mean()
+def cross_entropy_and_dice(logits: Tensor, target: Tensor) -> Tensor:
+    return torch.stack(partial_losses(logits, target)).mean()

@@ -1,6 +1,5 @@
 """Batches of random, augmented 3D patches, with simulated marks for networks that read them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,16 +13,7 @@ from gliomark.marks.marks import Marks
 from gliomark.marks.regions import Region
 from gliomark.networks.hints import hints
 from gliomark.networks.promptable import CHANNELS, HINT_CHANNELS, excess
-from gliomark.training.augmentation import (
-    add_fluid,
-    add_halo,
-    add_spots,
-    bend_contrast,
-    paste,
-    smooth_noise,
-    vary_lesion,
-    vary_scanner,
-)
+from gliomark.training.augmentation import add_halo, paste, vary_lesion, vary_scanner
 from gliomark.training.engine import Batch
 from gliomark.training.pool import Pool
 from gliomark.training.prompts import random_marks
@@ -43,8 +33,6 @@ class Sampler:
     step_mm: int = 2
     marked: float = 0
     """The share of lesions that get marks."""
-    wild: bool = False
-    """Whether shapes are warped, and cysts, spots and contrast curves made up."""
 
     def batch(self) -> Batch:
         """The first patch is on a lesion, the second anywhere, and the rest of any kind."""
@@ -62,8 +50,6 @@ class Sampler:
             if marked and kind == 0 and self.rng.random() < 0.3:
                 add_halo(patch, self.rng)
                 lesion = patch.target != Region.BACKGROUND
-            self._sometimes(0.3, add_spots, patch)
-            self._sometimes(0.5, bend_contrast, patch)
             vary_scanner(patch, self.rng)
             channels[:4], channels[-4:] = patch.image[0], patch.image[1] - patch.image[0]
             channels[4] = excess(patch.image[0, 0], patch.opposite)
@@ -83,7 +69,6 @@ class Sampler:
         center = self.rng.choice(volume.tumour, self.rng.choice([1, 8])).mean(0)
         patch = self._cut(volume, center + self.rng.normal(0, max(self.size * 0.15, 6), 3))
         vary_lesion(patch, self.rng)
-        self._sometimes(0.25, add_fluid, patch)
         return patch, patch.target != Region.BACKGROUND
 
     def _anywhere(self, volume: Volume) -> tuple[Patch, None]:
@@ -99,10 +84,8 @@ class Sampler:
         shrinking = max(np.cbrt(0.027 * len(volume.tumour) / wanted_ml), 1)
         turn = Rotation.random(rng=self.rng).as_matrix()
         matrix = turn * self.step_mm * shrinking * np.exp(self.rng.normal(0, 0.15, 3))
-        warp = self._warp(volume, 7, 3.5 * shrinking)
-        donor = volume.cut(volume.tumour.mean(0), matrix, self.size, warp)
+        donor = volume.cut(volume.tumour.mean(0), matrix, self.size)
         vary_lesion(donor, self.rng)
-        self._sometimes(0.25, add_fluid, donor)
         return patch, paste(patch, donor)
 
     def _cut(self, volume: Volume, center: Array) -> Patch:
@@ -111,19 +94,7 @@ class Sampler:
         # Only left and right are swapped, so that the network learns what is normally bright where.
         zoom[0] *= self.rng.choice([-1, 1])
         turn = Rotation.from_rotvec(self.rng.normal(0, 0.18, 3)).as_matrix()
-        return volume.cut(center, turn * zoom * self.step_mm, self.size, self._warp(volume, 10, 4))
-
-    def _warp(self, volume: Volume, voxels_apart: int, most_mm: float) -> Tensor | None:
-        if not self.wild or self.rng.random() < 0.3:
-            return None
-        noise = smooth_noise(3, self.size // voxels_apart + 1, self.size, volume.image.device)
-        return noise.mul_(self.rng.uniform(0, most_mm))
-
-    def _sometimes(
-        self, share: float, change: Callable[[Patch, np.random.Generator], None], patch: Patch
-    ) -> None:
-        if self.wild and self.rng.random() < share:
-            change(patch, self.rng)
+        return volume.cut(center, turn * zoom * self.step_mm, self.size)
 
     def _hints(self, codes: Array, healthy: Array, device: torch.device) -> Tensor:
         grid = Grid(codes.shape, np.diag([*[self.step_mm] * 3, 1.0]))

@@ -91,17 +91,12 @@ class Volume:
             bool(np.count_nonzero(target == Region.ENHANCING_TUMOR) > 800),
         )
 
-    def cut(self, center: Array, matrix: Array, size: int, warp: Tensor | None = None) -> Patch:
-        """`matrix` (3, 3) takes a step in the patch to one in the volume.
-
-        `warp` (3, S, S, S) then moves each voxel by some millimetres.
-        """
+    def cut(self, center: Array, matrix: Array, size: int) -> Patch:
+        """`matrix` (3, 3) takes a step in the patch to one in the volume."""
         steps = np.arange(size) - size / 2
         lines = matrix[..., None] * steps + center[:, None, None] / 3
         lines = torch.from_numpy(lines).float().to(self.image.device, non_blocking=True)
         places = (lines[:, 0, :, None] + lines[:, 1, None])[..., None] + lines[:, 2, None, None]
-        if warp is not None:
-            places += warp
         flat = torch.zeros((size,) * 3, dtype=torch.int32, device=places.device)
         for along, length in zip(places, self.image.shape, strict=True):
             flat.mul_(length).add_(along.clamp_(0, length - 1).int())
