@@ -97,7 +97,7 @@ def _compress(content: bytes) -> bytes:
     return bytes(igzip.compress(content, compresslevel=1, mtime=0))
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     size = "×".join(map(str, shape))
     if len(shape) < 3 or min(shape) < 1:
         raise InputError(f"it is {size}, not a 3D volume")
@@ -109,7 +109,7 @@ def _decode_nifti(stream: io.BufferedIOBase) -> Image:
     version_2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     stream.seek(0)
     image = (nib.Nifti2Image if version_2 else nib.Nifti1Image).from_stream(stream)
-    _check_shape(image.shape)
+    check_shape(image.shape)
     volumes = np.asarray(image.dataobj).reshape((*image.shape[:3], -1), order="F")
     stream.read(1)  # Reaching the end makes gzip verify its checksum.
     if volumes.dtype.kind not in "uif":
@@ -127,7 +127,7 @@ def _decode_nrrd(stream: io.BufferedIOBase) -> Image:
     )
     if "data file" in header or "datafile" in header:
         raise InputError("its voxels are in another file; save it as a single .nrrd")
-    _check_shape(tuple(map(int, header["sizes"])))
+    check_shape(tuple(map(int, header["sizes"])))
     to_ras = _NRRD_SPACES.get(header.get("space", "").lower())
     if to_ras is None or "space directions" not in header:
         raise InputError("its header does not say which way the patient lies ('space')")

@@ -13,6 +13,7 @@ from gliomark.cases.sequences import Sequence, split_ending, split_sequence
 from gliomark.errors import NotFoundError
 
 WORKSPACE_MARKER = "gliomark-workspace.json"
+PREPARATION_RECORD = "preparation.json"
 _SKIPPED_FOLDERS = {"__macosx", "derivatives", "sourcedata"}
 _LABEL_WORDS = r"seg|label|segmentation"
 

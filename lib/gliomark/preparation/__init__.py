@@ -1,0 +1,1 @@
+"""Turn scans as hospitals have them into cases: registered, corrected and skull-stripped."""
