@@ -22,7 +22,7 @@ segment = partial(gliomark.segment, model=None)
 
 
 def scores(result, truth):
-    return evaluate(result.label, truth)["mean"]
+    return evaluate(result.label, truth, dice_only=True)["mean"]
 
 
 def click(label, index, region):

@@ -31,7 +31,7 @@ def segment(held_out):
 
 
 def scores(result, truth):
-    return gliomark.evaluate(result.label, truth)["mean"]
+    return gliomark.evaluate(result.label, truth, dice_only=True)["mean"]
 
 
 def test_the_starter_is_small_and_its_twin_has_not_seen_the_test_cases(real_data):

@@ -14,7 +14,7 @@ __lazy_modules__ = [
     "gliomark.workspace.workspace",
 ]
 
-from gliomark.api import load_scribbles, segment, train
+from gliomark.api import export, load_scribbles, segment, train
 from gliomark.cases.case import Case, load_case
 from gliomark.errors import InputError
 from gliomark.evaluation.report import evaluate
@@ -35,6 +35,7 @@ __all__ = [
     "Scribbles",
     "Workspace",
     "evaluate",
+    "export",
     "load_case",
     "load_ellipses",
     "load_label",

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["gliomark.training.run"]
 
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -86,6 +87,30 @@ def train(
     return run_training(
         cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began, source
     )
+
+
+def export(
+    studies: FilePath,
+    workspace: Workspace | FilePath | None,
+    format: str,  # noqa: A002
+    output: FilePath,
+    *,
+    progress: Callable[[list[str]], Iterable[str]] = iter,
+    **options: Any,
+) -> dict[str, Any]:
+    """Write the cases to a folder as `nifti`, `nnunet`, `dicom-seg` or `csv`.
+
+    The options are those of `gliomark export`. The record that is returned has the exported
+    `cases`, each saying whether it was `accepted`, and why any others `failed`.
+    """
+    # Imported here because this module also runs on Python 3.12, without the exports' libraries.
+    from gliomark.exporting.options import Options
+    from gliomark.exporting.run import run_export
+
+    checked = validated(Options, {"format": format, **options})
+    with tempfile.TemporaryDirectory() as empty:
+        opened = existing_workspace(workspace or Workspace(empty))
+        return run_export(Path(studies), opened, Path(output), checked, progress)
 
 
 def _served(name: str | None, workspace: Workspace | FilePath | None) -> Model | None:

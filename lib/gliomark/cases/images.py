@@ -52,6 +52,10 @@ def extension_of(name: str) -> str | None:
     return next((end for end in EXTENSIONS if name.lower().endswith(end)), None)
 
 
+def is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM"
+
+
 def read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -80,16 +84,25 @@ def decode_image(content: bytes, name: str) -> Image:
 
 
 def encode_image(
-    array: Array, grid: Grid, extension: str, names: Mapping[str, int] = {}, *, raw: bool = False
+    array: Array,
+    grid: Grid,
+    extension: str,
+    names: Mapping[str, int] = {},
+    *,
+    raw: bool = False,
+    note: str = "",
 ) -> bytes:
-    """A file's bytes, the same for the same image. `names` go into the header."""
+    """A file's bytes, the same for the same image. `names` go into the header, after a `note`
+    if it is NIfTI.
+    """
     if extension.endswith(".nrrd"):
         return _encode_nrrd(array, grid, names, raw=raw)
     image = nib.Nifti1Image(array, grid.affine, dtype=array.dtype)
     image.set_qform(grid.affine, code="scanner")
     image.set_sform(grid.affine, code="scanner")
     image.header.set_xyzt_units("mm")
-    image.header["descrip"] = " ".join(f"{value}={name}" for name, value in names.items())[:80]
+    words = [note, *(f"{value}={name}" for name, value in names.items())]
+    image.header["descrip"] = " ".join(words).lstrip()[:80]
     return _compress(image.to_bytes()) if extension.endswith(".gz") else image.to_bytes()
 
 

@@ -82,7 +82,7 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
     homes: dict[str, tuple[str, ...]] = {}
     unknown: dict[str, list[str]] = {}
     for path, folders, dataset in _walk(root, (), None, frozenset()):
-        stem = re.sub(r"\.(nii|nii\.gz|nrrd)$", "", path.name, flags=re.IGNORECASE)
+        stem = re.sub(r"\.(nii|nii\.gz|nrrd|dcm)$", "", path.name, flags=re.IGNORECASE)
         if "scribbles" in stem.lower():
             continue
         prefix, scans = _identify(path, stem, dataset)
@@ -141,6 +141,10 @@ def _identify(path: Path, stem: str, dataset: Dataset | None) -> tuple[str, dict
     return stem, {sequence: Source(path, n) for n, sequence in dataset.channels.items()}
 
 
+def _is_dicom_label(name: str) -> bool:
+    return split_ending(name, rf"({_LABEL_WORDS})\.dcm") is not None
+
+
 def _walk(
     folder: Path, names: tuple[str, ...], dataset: Dataset | None, above: frozenset[Path]
 ) -> Iterator[tuple[Path, tuple[str, ...], Dataset | None]]:
@@ -158,5 +162,5 @@ def _walk(
         if path.is_dir():
             shared = lower in (*IMAGE_FOLDERS, *LABEL_FOLDERS)
             yield from _walk(path, () if shared else (*names, path.name), dataset, above | {real})
-        elif extension_of(lower):
+        elif extension_of(lower) or _is_dicom_label(lower):
             yield path, names, dataset

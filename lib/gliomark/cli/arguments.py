@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from gliomark import __version__
-lazy from gliomark.cli import evaluate, filters, models, segment, serve, simulate, train
+lazy from gliomark.cli import evaluate, export, filters, models, segment, serve, simulate, train
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
 
@@ -174,5 +174,39 @@ def build_parser() -> ArgumentParser:
         action="store_true",
         help="take the whole-tumour measures on nine slices a case",
     )
+    command.add_argument(
+        "--tolerance", type=float, default=1, metavar="MM", help="of surface Dice (%(default)s)"
+    )
+    command.add_argument(
+        "--dice-only", action="store_true", help="leave out the surface and lesion-wise scores"
+    )
     command.set_defaults(command=lambda: evaluate.run)
+
+    sequences = ("flair", "t1ce", "t2", "t1")
+    command = commands.add_parser("export", help="write labels, a training set or measurements")
+    command.add_argument("--studies", type=Path, required=True, metavar="DIR")
+    command.add_argument(
+        "--workspace", type=Path, metavar="DIR", help=f"holds the labels ({DEFAULT_WORKSPACE})"
+    )
+    command.add_argument("--format", required=True, choices=("nifti", "nnunet", "dicom-seg", "csv"))
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    command.add_argument(
+        "--include",
+        choices=("accepted", "annotated", "all"),
+        help="the cases with an accepted label, with any label or marks (default), or all",
+    )
+    command.add_argument("--cases", nargs="+", metavar="ID", help="these cases only")
+    command.add_argument(
+        "--numbering", type=int, choices=(2021, 2023), help="nifti: BraTS's 1/2/4, or 1/2/3 (2023)"
+    )
+    command.add_argument(
+        "--classes", choices=("tissues", "whole_tumor"), help="nnunet: by default, as most cases"
+    )
+    command.add_argument(
+        "--sequences", nargs="+", choices=sequences, help="nnunet: the channels (the commonest set)"
+    )
+    command.add_argument(
+        "--series", choices=sequences, help="dicom-seg: the one to refer to (flair)"
+    )
+    command.set_defaults(command=lambda: export.run)
     return parser

@@ -1,4 +1,4 @@
-"""Ellipses from our JSON form and from 3D Slicer markups: a file, a folder or a zip."""
+"""Ellipses from our JSON form, 3D Slicer markups and DICOM SR: a file, a folder or a zip."""
 
 import io
 import json
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gliomark.cases.geometry import LPS_TO_RAS, Array
-from gliomark.cases.images import read_file
+from gliomark.cases.images import is_dicom, read_file
+from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.errors import InputError, LimitError
 from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
 
@@ -20,21 +21,31 @@ MAX_ELLIPSES = 200
 MAX_MARKUP_BYTES = 20_000_000
 
 
-def read_ellipses(*paths: str | PathLike[str]) -> list[Ellipse]:
-    """Read files, zips and folders together, since an ellipse's two lines are two files."""
+def read_ellipses(
+    *paths: str | PathLike[str], case: CaseFiles | str | PathLike[str] | None = None
+) -> list[Ellipse]:
+    """Read files, zips and folders together, since an ellipse's two lines are two files.
+
+    A DICOM SR needs the folder of the prepared `case` on whose series it was drawn.
+    """
     files = [
         file
         for path in map(Path, paths)
         for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
         if file == path or _is_markup(file.relative_to(path).as_posix())
     ]
-    return decode_ellipses((file.name, read_file(file)) for file in files)
+    return decode_ellipses(((file.name, read_file(file)) for file in files), case)
 
 
-def decode_ellipses(files: Iterable[tuple[str, bytes]]) -> list[Ellipse]:
+def decode_ellipses(
+    files: Iterable[tuple[str, bytes]], case: CaseFiles | str | PathLike[str] | None = None
+) -> list[Ellipse]:
     """Ellipses from the names and contents of files."""
     documents = []
     for name, content in files:
+        if is_dicom(content):
+            documents.append([ellipse.to_json() for ellipse in _from_sr(name, content, case)])
+            continue
         for member, text in _unzip(name, content) if content[:2] == b"PK" else [(name, content)]:
             try:
                 documents.append(json.loads(text))
@@ -62,6 +73,20 @@ def parse_ellipses(*documents: Any) -> list[Ellipse]:
         raise LimitError(f"There are more ellipses than the limit of {MAX_ELLIPSES}.")
     ellipses = [Ellipse(entry.get("center"), entry.get("semi_axes")) for entry in entries]
     return ellipses + _from_markups(markups)
+
+
+def _from_sr(
+    name: str, content: bytes, case: CaseFiles | str | PathLike[str] | None
+) -> list[Ellipse]:
+    # Imported here because this module also runs on Python 3.12, without pydicom.
+    from gliomark.dicom.read_sr import decode_sr
+
+    if isinstance(case, str | PathLike):
+        found = list(find_cases(Path(case)).values())
+        case = found[0] if len(found) == 1 else None
+    if case is None:
+        raise InputError(f"{name} is DICOM, and can be read only with its prepared case's folder.")
+    return decode_sr(content, name, case)
 
 
 def _objects(parent: dict[str, Any], key: str) -> list[Any]:

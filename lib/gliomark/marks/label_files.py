@@ -9,7 +9,7 @@ import numpy as np
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, bounding_box
-from gliomark.cases.images import Image, Segment, read_image
+from gliomark.cases.images import Image, Segment, decode_image, is_dicom, read_file
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
 from gliomark.marks.label import Label
@@ -18,7 +18,17 @@ from gliomark.marks.scribbles import Scribbles
 
 
 def read_label(path: str | PathLike[str], names: Sequence[Segment] = ()) -> Label:
-    return decode_label(read_image(Path(path)), names)
+    return decode_label(decode_label_file(read_file(Path(path)), Path(path).name), names)
+
+
+def decode_label_file(content: bytes, name: str, files: CaseFiles | None = None) -> Image:
+    """NIfTI, NRRD or DICOM SEG. A SEG is moved to the space of a prepared case's `files`."""
+    if not is_dicom(content):
+        return decode_image(content, name)
+    # Imported here because this module also runs on Python 3.12, without pydicom.
+    from gliomark.dicom.read_seg import decode_seg
+
+    return decode_seg(content, name, files)
 
 
 def read_supplied_label(files: CaseFiles) -> Label:
@@ -26,7 +36,8 @@ def read_supplied_label(files: CaseFiles) -> Label:
     if len(files.labels) > 1:
         listed = " and ".join(path.name for path in files.labels)
         raise InputError(f"{files.id} has more than one label beside its scans: {listed}.")
-    return read_label(files.labels[0], files.label_names)
+    (path,) = files.labels
+    return decode_label(decode_label_file(read_file(path), path.name, files), files.label_names)
 
 
 def decode_label(image: Image, names: Sequence[Segment] = (), label_info: Any = None) -> Label:

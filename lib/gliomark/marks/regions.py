@@ -26,6 +26,13 @@ class Region(IntEnum):
 
 
 TISSUES = (Region.NECROTIC_CORE, Region.EDEMA, Region.ENHANCING_TUMOR)
+COLOURS = {
+    Region.WHOLE_TUMOR: "#e879f9",
+    Region.EDEMA: "#3ddc84",
+    Region.NECROTIC_CORE: "#ff5d5d",
+    Region.ENHANCING_TUMOR: "#ffd23f",
+}
+"""Those of the browser annotator."""
 
 # Matched against a name reduced to its letters, with American spelling.
 _SPELLINGS = {

@@ -13,7 +13,12 @@ from monailabel.interfaces.datastore import Datastore
 from gliomark.cases.images import decode_image, encode_image, read_file
 from gliomark.errors import InputError, NotFoundError
 from gliomark.marks.ellipse_files import decode_ellipses, encode_ellipses
-from gliomark.marks.label_files import decode_label, decode_scribbles, read_supplied_label
+from gliomark.marks.label_files import (
+    decode_label,
+    decode_label_file,
+    decode_scribbles,
+    read_supplied_label,
+)
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.selection.queue import Holds
@@ -167,14 +172,13 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         tag, (case, _) = _tag(label_tag), self.catalogue.open(view)
         marks, label = Marks(), None
         if tag is Tag.ELLIPSES:
-            marks = Marks(tuple(decode_ellipses([(upload.name, upload.content)])))
+            marks = Marks(tuple(decode_ellipses([(upload.name, upload.content)], view.files)))
         elif tag is Tag.SCRIBBLES:
             image = decode_image(upload.content, upload.name)
             marks = Marks(scribbles=decode_scribbles(image, params.label_info)[0])
         else:
-            label = decode_label(
-                decode_image(upload.content, upload.name), label_info=params.label_info
-            )
+            image = decode_label_file(upload.content, upload.name, view.files)
+            label = decode_label(image, label_info=params.label_info)
         if not marks and not label:
             raise InputError(f"{upload.name} holds no {tag} to save.")
         return save_with_drafts(self.workspace, case, params.user, marks, label)

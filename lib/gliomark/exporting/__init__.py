@@ -1,0 +1,1 @@
+"""Labels, training sets and measurements, written for other programs and for people."""
