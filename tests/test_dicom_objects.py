@@ -16,6 +16,7 @@ from benchmarks.dicom_files import BIRTH_DATE, NAME, write_series
 from gliomark.cases.studies import PREPARATION_RECORD, find_cases
 from gliomark.marks.label_files import read_supplied_label
 from gliomark.preparation.origin import Origin, Record
+from gliomark.server.datastore import CaseDatastore
 from tests.files import dice, write
 
 LPS = np.diag([-1, -1, 1, 1])
@@ -88,7 +89,8 @@ def frames(seg):
     steps = (
         np.array([down, across]) * np.array(shared.PixelMeasuresSequence[0].PixelSpacing)[:, None]
     )
-    for groups, pixels in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+    planes = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns)
+    for groups, pixels in zip(seg.PerFrameFunctionalGroupsSequence, planes, strict=True):
         number = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
         corner = np.array(groups.PlanePositionSequence[0].ImagePositionPatient)
         source = groups.DerivationImageSequence[0].SourceImageSequence[0]
@@ -230,3 +232,33 @@ def test_ellipses_of_an_sr_land_on_the_prepared_case(tmp_path, enhanced):
         gliomark.load_ellipses(path)
     with pytest.raises(gliomark.InputError, match="no part of P1"):
         gliomark.load_ellipses(path, case=Prepared(tmp_path / "other").folder)
+
+
+def test_the_server_saves_an_sr_as_ellipses_and_a_seg_as_the_label(tmp_path):
+    case, workspace = Prepared(tmp_path), gliomark.Workspace(tmp_path / "work")
+    case.export(series="t1ce")
+    pixels = np.array([[10, 19.5], [34, 19.5], [22, 12], [22, 27]])
+    (tmp_path / "sr.dcm").write_bytes(report_of(case.headers("flair")[7], pixels))
+    store, opened = CaseDatastore(case.studies, workspace), gliomark.load_case(case.folder)
+    store.save_label("P1", str(tmp_path / "sr.dcm"), "ellipses", {})
+    store.save_label("P1", str(case.out / "P1_seg.dcm"), "final", {})
+    assert workspace.marks(opened).ellipses[0].center == pytest.approx([18, 18, 18], abs=1.5)
+    assert dice(workspace.label(opened).codes, case.codes) > 0.9
+
+
+def test_a_seg_of_one_slice_and_of_more_than_the_series_covers(tmp_path):
+    case = Prepared(tmp_path, enhanced=True)
+    (path,), (header,) = case.paths["flair"], case.headers("flair")
+    header.PerFrameFunctionalGroupsSequence = list(header.PerFrameFunctionalGroupsSequence)[::-1]
+    header.save_as(path)
+    grid, speck = case.origins["flair"].grid, np.zeros_like(case.codes)
+    at = apply_affine(case.origins["flair"].to_prepared, grid.to_world((20, 20, 5))).round()
+    speck[tuple(slice(int(n) - 1, int(n) + 2) for n in at)] = 2
+    write(case.folder / "seg.nii", speck, np.eye(4))
+    ((_, source, _),) = [*frames(case.export())]
+    assert source.ReferencedFrameNumber == SHAPE[2] - 5
+    assert gliomark.load_label(case.out / "P1_seg.dcm").grid.spacing == pytest.approx([3, 1.1, 0.9])
+
+    write(case.folder / "seg.nii", np.ones_like(speck), np.eye(4))
+    record = gliomark.export(case.studies, None, "dicom-seg", case.out)
+    assert "does not cover" in record["cases"]["P1"]["warnings"][0]

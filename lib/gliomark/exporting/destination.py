@@ -70,9 +70,14 @@ def open_destination(
             raise InputError(f"{folder} lies inside {name}, which an export never writes to.")
     if real.is_file():
         raise InputError(f"{folder} is a file. An export needs a folder.")
+    is_new = not real.exists()
     real.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=real) as staging:
-        yield Destination(real, Path(staging), record_name)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=real) as staging:
+            yield Destination(real, Path(staging), record_name)
+    finally:
+        if is_new and not any(real.iterdir()):
+            real.rmdir()
 
 
 class OccupiedError(ConflictError):

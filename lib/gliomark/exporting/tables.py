@@ -38,7 +38,9 @@ class TableWriter(Writer):
         lesions = measure_lesions(entry.label)
         rows = _rows(entry, lesions)
         report = render_report(entry, lesions, rows)
-        file = self.destination.write(f"reports/{entry.files.id}.html", report.encode())
+        file = self.destination.write(
+            f"reports/{entry.files.id}.html", report.encode(errors="replace")
+        )
         for name, found in rows.items():
             self._rows[name] += found
         return {"file": file, **entry.making()}
@@ -48,7 +50,7 @@ class TableWriter(Writer):
             table = csv.DictWriter(text := io.StringIO(), _COLUMNS[name], quoting=csv.QUOTE_STRINGS)
             table.writeheader()
             table.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
-            self.destination.write(f"{name}.csv", text.getvalue().encode())
+            self.destination.write(f"{name}.csv", text.getvalue().encode(errors="replace"))
         return []
 
 

@@ -102,7 +102,8 @@ class EllipseTask(Task):
 
     def run(self, job: Inference) -> Reply:
         marks = job.params.marks(job.grid)
-        uploaded = decode_ellipses([(job.upload.name, job.upload.content)]) if job.upload else []
+        files, upload = self._store.catalogue.view(job.case.id).files, job.upload
+        uploaded = decode_ellipses([(upload.name, upload.content)], files) if upload else []
         ellipses = (*marks.ellipses, *uploaded, *job.params.box_ellipses(job.grid))
         return self._segment(job, replace(marks, ellipses=ellipses), whole=False)
 
