@@ -41,7 +41,9 @@ class RawScan:
     """(4, 4): from the clean case's RAS millimetres to this scan's."""
 
 
-def with_scalp(scans: dict[Sequence, tuple[Array, Grid]]) -> dict[Sequence, tuple[Array, Grid]]:
+def with_scalp(
+    scans: dict[Sequence, tuple[Array, Grid]], *, bare: bool = False
+) -> dict[Sequence, tuple[Array, Grid]]:
     """Skull-stripped scans of one grid, on a larger one, inside layers of skull and scalp."""
     arrays = {sequence: as_canonical(*scan) for sequence, scan in scans.items()}
     brain = np.any([array != 0 for array in arrays.values()], axis=0)
@@ -55,16 +57,21 @@ def with_scalp(scans: dict[Sequence, tuple[Array, Grid]]) -> dict[Sequence, tupl
     heads = {}
     for sequence, array in arrays.items():
         levels = np.array([*_LAYERS[sequence], 0], np.float32) * np.median(array[array != 0])
-        outside = ndimage.gaussian_filter(levels.astype(np.float32)[layer], 0.6)
+        outside = ndimage.gaussian_filter(levels.astype(np.float32)[layer], 0.6) * (not bare)
         heads[sequence] = np.where(brain, np.pad(array[box], margin), outside), grid
     return heads
 
 
-def simulate_raw(scans: dict[Sequence, tuple[Array, Grid]], seed: int) -> dict[Sequence, RawScan]:
-    """The head lies up to 10° and 20 mm off, and moves by up to 3° and 3 mm about each axis."""
+def simulate_raw(
+    scans: dict[Sequence, tuple[Array, Grid]], seed: int, *, scalp: bool = True
+) -> dict[Sequence, RawScan]:
+    """The head lies up to 10° and 20 mm off, and moves by up to 3° and 3 mm about each axis.
+
+    Without a `scalp`, each scan is as if it had been stripped by itself.
+    """
     rng = np.random.default_rng(seed)
     raw, pose = {}, _rigid(rng, 10, 20)
-    for sequence, (head, grid) in with_scalp(scans).items():
+    for sequence, (head, grid) in with_scalp(scans, bare=not scalp).items():
         centred = from_matvec(np.eye(3), -grid.to_world(np.array(grid.shape) / 2))
         movement = pose @ _rigid(rng, 3, 3) @ centred
         _, spacing, directions = PROTOCOL[sequence]
@@ -79,7 +86,10 @@ def simulate_raw(scans: dict[Sequence, tuple[Array, Grid]], seed: int) -> dict[S
         voxels = resample(blurred, moved, scanned, linear=True)
         voxels *= 500 / np.median(head[head > 0.3 * head.mean()]) * _bias(rng, scanned.shape)
         noise = 8 * rng.standard_normal((2, *scanned.shape), np.float32)
-        raw[sequence] = RawScan(np.hypot(voxels + noise[0], noise[1]), scanned, movement)
+        noisy = np.hypot(voxels + noise[0], noise[1])
+        if not scalp:
+            noisy *= resample(head != 0, moved, scanned)
+        raw[sequence] = RawScan(noisy, scanned, movement)
     return raw
 
 

@@ -14,7 +14,7 @@ __lazy_modules__ = [
     "gliomark.workspace.workspace",
 ]
 
-from gliomark.api import load_scribbles, segment, train
+from gliomark.api import load_raw, load_scribbles, prepare, segment, train
 from gliomark.cases.case import Case, load_case
 from gliomark.errors import InputError
 from gliomark.evaluation.report import evaluate
@@ -38,7 +38,9 @@ __all__ = [
     "load_case",
     "load_ellipses",
     "load_label",
+    "load_raw",
     "load_scribbles",
+    "prepare",
     "segment",
     "train",
 ]

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gliomark.cases.case import Case, load_case
+from gliomark.cases.geometry import Grid
 from gliomark.cases.images import read_image
 from gliomark.cases.studies import find_cases
-from gliomark.errors import InputError
+from gliomark.errors import InputError, UnpreparedError
 from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.ellipse_files import read_ellipses
 from gliomark.marks.label import Label
@@ -27,6 +28,10 @@ from gliomark.training.progress import Progress
 from gliomark.training.run import run_training
 from gliomark.validation import validated
 from gliomark.workspace.workspace import Workspace, existing_workspace, open_workspace
+
+# Preparation is imported where it is used, so that the rest runs without SimpleITK and pydicom.
+if TYPE_CHECKING:
+    from gliomark.preparation.batch import Outcome
 
 type FilePath = str | PathLike[str]
 
@@ -45,19 +50,47 @@ def segment(
     Marks are objects or files. `model` names the workspace's model to use, and None uses none.
     With no workspace, `auto` is the starter.
     Strokes correct `current`, or the plain segments of their own file.
+    A folder of raw scans is opened by `load_raw`.
     """
     given = [ellipses] if isinstance(ellipses, Ellipse | str | PathLike) else list(ellipses)
     drawn = [item for item in given if isinstance(item, Ellipse)]
     if paths := [Path(item) for item in given if not isinstance(item, Ellipse)]:
         drawn += read_ellipses(*paths)
+    drawn_on = current.grid if current else None
     if isinstance(scribbles, str | PathLike):
-        scribbles, beside = decode_scribbles(read_image(Path(scribbles)))
+        image = read_image(Path(scribbles))
+        (scribbles, beside), drawn_on = decode_scribbles(image), image.grid
         current = current or beside
     marks = Marks(tuple(drawn), scribbles or Scribbles())
     if not marks and (given or scribbles is not None):
         raise InputError("The marks are empty: they hold no ellipse and no stroke.")
-    case = case if isinstance(case, Case) else load_case(case)
-    return segment_case(case, marks, _served(model, workspace), current=current)
+    served = _served(model, workspace)
+    case = case if isinstance(case, Case) else _load(case, drawn_on)
+    return segment_case(case, marks, served, current=current)
+
+
+def load_raw(
+    folder: FilePath, on: str | Grid | None = None, *, choose: str | Iterable[str] = ()
+) -> Case:
+    """One study of raw scans, or a prepared case, in the patient's own space.
+
+    Marks and results lie on the original images of the sequence `on`, by default FLAIR.
+    """
+    from gliomark.preparation.opening import open_folder
+
+    return open_folder(Path(folder), on, choose)
+
+
+def prepare(
+    raw: FilePath, output: FilePath, *, choose: str | Iterable[str] = ()
+) -> "list[Outcome]":
+    """Make a studies folder from DICOM or raw NIfTI, and say what became of each study.
+
+    `choose` settles which series is which, each as `[CASE:]SEQUENCE=SERIES`.
+    """
+    from gliomark.preparation.batch import Batch
+
+    return list(Batch(Path(raw), choose).run(Path(output)))
 
 
 def load_scribbles(path: FilePath) -> Scribbles:
@@ -86,6 +119,13 @@ def train(
     return run_training(
         cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began, source
     )
+
+
+def _load(folder: FilePath, drawn_on: Grid | None) -> Case:
+    try:
+        return load_case(folder)
+    except UnpreparedError:
+        return load_raw(folder, drawn_on)
 
 
 def _served(name: str | None, workspace: Workspace | FilePath | None) -> Model | None:

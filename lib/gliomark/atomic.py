@@ -20,6 +20,19 @@ def write_file(path: Path, content: bytes) -> None:
     _sync_folder(path.parent)
 
 
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Create a folder whole. In one that exists, replace these files, in order."""
+    staged = folder if folder.exists() else _partial_in(folder.parent)
+    try:
+        for name, content in files.items():
+            write_file(staged / name, content)
+        if staged != folder:
+            staged.rename(folder)
+    finally:
+        if staged != folder:
+            shutil.rmtree(staged, ignore_errors=True)
+
+
 def add_version(folder: Path, files: Mapping[str, bytes]) -> int:
     """Put files in the next numbered subfolder. Two writers at once get two numbers."""
     partial = _partial_in(folder)

@@ -13,5 +13,9 @@ class ConflictError(InputError):
     """The request is sound, but the workspace is not in a state to serve it."""
 
 
+class UnpreparedError(InputError):
+    """The scans are raw: DICOM, unregistered, or with a skull."""
+
+
 class LimitError(InputError):
     """The input is past a stated limit."""

@@ -12,14 +12,16 @@ import torch
 from gliomark.cases.dataset import IMAGE_FOLDERS
 from gliomark.cases.geometry import Array, Grid, as_canonical, bounding_box, resample
 from gliomark.cases.images import Image, read_image
+from gliomark.cases.inspection import misplaced, shows_skull
 from gliomark.cases.normalise import AIR, head_mask, normalise
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, Source, find_cases
 from gliomark.cases.symmetry import asymmetry, opposite
-from gliomark.errors import InputError, NotFoundError
+from gliomark.errors import InputError, NotFoundError, UnpreparedError
 
 # No head is this large or small: such a header is in other units.
 _EXTENT_MM = (10, 600)
+_CURE = "Run `gliomark prepare` first, or `gliomark serve --prepare`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,8 @@ class Case:
 def load_case(path: str | PathLike[str], case_id: str | None = None) -> Case:
     """Read the one case in a folder, or the case with this id in a studies folder."""
     cases = find_cases(Path(path))
+    if not cases:
+        raise UnpreparedError(f"{path} holds no NIfTI or NRRD scans. If it holds DICOM: {_CURE}")
     if case_id is None and len(cases) == 1:
         (files,) = cases.values()
         # A case's own folder gives it the id that it has in the studies folder above.
@@ -130,7 +134,14 @@ def read_scans(files: CaseFiles, sequences: list[Sequence]) -> dict[Sequence, tu
 
 
 def read_case(files: CaseFiles) -> Case:
-    return case_of(files, read_scans(files, files.sequences))
+    case = case_of(files, read_scans(files, files.sequences))
+    if shows_skull(case.image, case.head):
+        raise UnpreparedError(f"The scans of {case.id} show a skull. {_CURE}")
+    if pair := misplaced(case.image):
+        raise UnpreparedError(
+            f"In {case.id}, {pair[0].caption} and {pair[1].caption} don't line up. {_CURE}"
+        )
+    return case
 
 
 def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case:
@@ -166,16 +177,18 @@ def _volume(image: Image, source: Source) -> Array:
     return image.volumes[..., source.channel or 0]
 
 
+def check_extent(case_id: str, sequence: Sequence, grid: Grid) -> None:
+    extent = grid.spacing * grid.shape
+    if extent.min() < _EXTENT_MM[0] or extent.max() > _EXTENT_MM[1]:
+        raise InputError(f"{sequence.caption} of {case_id} is {grid}, which is not a head's size.")
+
+
 def _check_grids(case_id: str, grids: dict[Sequence, Grid]) -> None:
     (first, reference), *others = grids.items()
-    extent = reference.spacing * reference.shape
-    if extent.min() < _EXTENT_MM[0] or extent.max() > _EXTENT_MM[1]:
-        raise InputError(
-            f"{first.caption} of {case_id} is {reference}, which is not a head's size."
-        )
+    check_extent(case_id, first, reference)
     for sequence, grid in others:
         if not grid.has_same_voxels(reference):
-            raise InputError(
+            raise UnpreparedError(
                 f"In {case_id}, {first.caption} is {reference} but {sequence.caption} is {grid}. "
-                "Register and resample the sequences to one grid first."
+                + _CURE
             )

@@ -35,6 +35,8 @@ class CaseFiles:
     labels: list[Path] = field(default_factory=list)
     label_names: tuple[Segment, ...] = ()
     problem: str | None = None
+    others: list[Path] = field(default_factory=list)
+    """Images that are not in use: their name gives no sequence, or one that is taken."""
 
     @property
     def patient(self) -> str:
@@ -56,6 +58,7 @@ class CaseFiles:
 
     def add_scan(self, sequence: Sequence, source: Source) -> None:
         if (other := self.scans.setdefault(sequence, source)) != source:
+            self.others.append(source.path)
             self.problem = (
                 f"{self.id} has two {sequence.caption} scans, {other.path.name} and "
                 f"{source.path.name}. Keep one of them in the studies folder."
@@ -80,7 +83,6 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
     root = Path(os.path.abspath(root))  # noqa: PTH100  (resolve() would rename a linked case)
     cases: dict[str, CaseFiles] = {}
     homes: dict[str, tuple[str, ...]] = {}
-    unknown: dict[str, list[str]] = {}
     for path, folders, dataset in _walk(root, (), None, frozenset()):
         stem = re.sub(r"\.(nii|nii\.gz|nrrd)$", "", path.name, flags=re.IGNORECASE)
         if "scribbles" in stem.lower():
@@ -113,14 +115,15 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
             case.labels.append(path)
             case.label_names = dataset.segments if dataset else ()
         elif not scans:
-            unknown.setdefault(name, []).append(path.name)
+            case.others.append(path)
 
-    for name, files in unknown.items():
+    for name, case in cases.items():
         # In a flat folder, CASE_adc or CASE_mask is an extra file of CASE, not a broken case.
         owner = cases.get(re.sub(r"[-_.][^-_.]+$", "", name))
-        if not cases[name].scans and not (owner and owner.scans):
-            cases[name].problem = (
-                f"The name of {', '.join(files)} does not say which sequence it holds. End it in "
+        if case.others and not case.scans and not (owner and owner.scans):
+            files = ", ".join(path.name for path in case.others)
+            case.problem = (
+                f"The name of {files} does not say which sequence it holds. End it in "
                 "_flair, _t1ce, _t2 or _t1; a 4D or numbered file needs a dataset.json that "
                 "names its channels."
             )

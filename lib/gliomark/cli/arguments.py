@@ -4,9 +4,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from gliomark import __version__
-lazy from gliomark.cli import evaluate, filters, models, segment, serve, simulate, train
+lazy from gliomark.cli import evaluate, filters, models, prepare, segment, serve, simulate, train
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
+
+
+def _add_choose(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--choose",
+        action="append",
+        default=[],
+        metavar="[CASE:]SEQUENCE=SERIES",
+        help="which raw series to use, such as flair=7; may be repeated",
+    )
 
 
 def build_parser() -> ArgumentParser:
@@ -45,7 +55,19 @@ def build_parser() -> ArgumentParser:
     command.add_argument(
         "--retrain-every", type=int, default=0, metavar="N", help="train after every N saved cases"
     )
+    command.add_argument(
+        "--prepare", action="store_true", help="prepare raw NIfTI first, as DICOM always is"
+    )
+    _add_choose(command)
     command.set_defaults(command=lambda: serve.run)
+
+    command = commands.add_parser("prepare", help="make cases from DICOM or raw NIfTI")
+    command.add_argument("raw", type=Path, help="the scans; never written to")
+    command.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="without it, the series are only listed"
+    )
+    _add_choose(command)
+    command.set_defaults(command=lambda: prepare.run)
 
     command = commands.add_parser("segment", help="segment one case, or every case in a folder")
     command.add_argument("folder", type=Path, help="a case's folder, or a studies folder")
@@ -71,6 +93,10 @@ def build_parser() -> ArgumentParser:
         required=True,
         help="a .nii.gz, .nii or .nrrd file, or a folder",
     )
+    command.add_argument(
+        "--on", metavar="SEQUENCE", help="the original images that marks and result lie on"
+    )
+    _add_choose(command)
     command.set_defaults(command=lambda: segment.run)
 
     command = commands.add_parser("train", help="train on the saved marks and labels")

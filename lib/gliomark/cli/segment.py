@@ -2,18 +2,22 @@
 
 import logging
 import sys
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from tqdm import tqdm
 
 from gliomark.api import segment
-from gliomark.cases.case import read_case
-from gliomark.cases.images import extension_of
+from gliomark.cases.case import Case, read_case
+from gliomark.cases.images import extension_of, read_image
 from gliomark.cases.studies import WORKSPACE_MARKER, CaseFiles, find_cases
 from gliomark.cli.arguments import DEFAULT_WORKSPACE
-from gliomark.errors import ConflictError, InputError
+from gliomark.errors import ConflictError, InputError, UnpreparedError
 from gliomark.marks.label import label_extension
 from gliomark.workspace.workspace import Workspace, existing_workspace
+lazy from gliomark.preparation.batch import Batch
+lazy from gliomark.preparation.opening import open_study
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +29,21 @@ def run(
     model: str,
     workspace: Path | None,
     output: Path,
+    on: str | None,
+    choose: list[str],
 ) -> None:
+    raw = cache(lambda: Batch(folder, choose))
     cases = find_cases(folder)
-    if not cases:
-        raise InputError(f"{folder} holds no NIfTI or NRRD scans.")
+    if not any(files.scans for files in cases.values()):
+        cases = {name: study.files or CaseFiles(name) for name, study in raw().studies.items()}
+
+    def load(files: CaseFiles) -> Case:
+        if (files.scans or files.problem) and not (on or choose):
+            with suppress(UnpreparedError):
+                return read_case(files)
+        space = on or (read_image(scribbles).grid if scribbles else None)
+        return open_study(raw().studies[files.id], space, raw().choices)
+
     if workspace is None and (DEFAULT_WORKSPACE / WORKSPACE_MARKER).exists():
         workspace = DEFAULT_WORKSPACE
     opened: Workspace | None = existing_workspace(workspace) if workspace else None
@@ -47,7 +62,7 @@ def run(
     for name, files in tqdm(cases.items(), unit="case", disable=single):
         try:
             result = segment(
-                read_case(files),
+                load(files),
                 ellipses,
                 scribbles,
                 model=None if model == "none" else model,
@@ -73,7 +88,7 @@ def run(
 def _check_targets(cases: dict[str, CaseFiles], targets: list[Path], marks: list[Path]) -> None:
     inputs = [*marks]
     for files in cases.values():
-        inputs += [*files.labels, *(source.path for source in files.scans.values())]
+        inputs += [*files.labels, *files.others, *(source.path for source in files.scans.values())]
     protected = {path.resolve() for path in inputs}
     for target in targets:
         label_extension(target.name)

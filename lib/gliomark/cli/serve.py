@@ -3,6 +3,7 @@
 import logging
 import signal
 import tempfile
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +21,9 @@ def run(
     port: int,
     transfer_from: Path | None = None,
     retrain_every: int = 0,
+    choose: Sequence[str] = (),
     *,
+    prepare: bool = False,
     browser: bool = False,
 ) -> None:
     if not find_spec("monailabel"):
@@ -29,6 +32,7 @@ def run(
         raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
     conf["retrain_every"] = str(retrain_every)
+    conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
     serve(studies, conf, host, port, browser=browser)
 
 

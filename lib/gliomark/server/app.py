@@ -11,6 +11,7 @@ from gliomark.errors import InputError, NotFoundError
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.infer import TISSUE_NAMES, WHOLE_TUMOR_NAMES, EllipseTask, ScribblesTask, Task
 from gliomark.server.jobs import Job, Jobs
+from gliomark.server.preparing import open_catalogue
 from gliomark.server.retraining import Retraining
 from gliomark.server.scoring import Scorer
 from gliomark.server.strategies import InformativeStrategy, RandomStrategy
@@ -21,17 +22,16 @@ from gliomark.workspace.workspace import existing_workspace, open_workspace
 
 
 class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
-    """`conf` may name the `workspace`, another to `transfer_from`, and `retrain_every`."""
+    """`conf` may have `workspace`, `transfer_from`, `retrain_every`, `prepare` and `choose`."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         if "://" in studies:
-            raise InputError("--studies must be a folder of NIfTI or NRRD files, not a URL.")
+            raise InputError("--studies must be a folder of scans, not a URL.")
         path = Path(studies).absolute()
         if not path.is_dir():
             raise NotFoundError(f"{studies} is not a folder.")
-        self.store = CaseDatastore(
-            path, open_workspace(conf.get("workspace", "gliomark-workspace"), path)
-        )
+        workspace = open_workspace(conf.get("workspace", "gliomark-workspace"), path)
+        self.store = CaseDatastore(open_catalogue(path, workspace, conf), workspace)
         self._source = (
             existing_workspace(conf["transfer_from"]) if conf.get("transfer_from") else None
         )

@@ -56,8 +56,11 @@ class Catalogue:
 
     def refresh(self) -> None:
         began = time.monotonic()
-        self._cases = find_cases(self.studies)
+        self._cases = self._find()
         self._listed, self._listing_time = time.monotonic(), time.monotonic() - began
+
+    def _find(self) -> dict[str, CaseFiles]:
+        return find_cases(self.studies)
 
     @property
     def cases(self) -> dict[str, CaseFiles]:

@@ -37,8 +37,8 @@ class RefusedError(InputError):
 class CaseDatastore(Datastore):  # type: ignore[misc]
     """A label's id is its case's id."""
 
-    def __init__(self, studies: Path, workspace: Workspace) -> None:
-        self.catalogue, self.workspace = Catalogue(studies), workspace
+    def __init__(self, catalogue: Catalogue, workspace: Workspace) -> None:
+        self.catalogue, self.workspace = catalogue, workspace
         self.holds = Holds()
         self.last_marked = -math.inf
         """When an annotator last asked for a label, by `time.monotonic`."""
