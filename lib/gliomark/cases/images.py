@@ -52,6 +52,10 @@ def extension_of(name: str) -> str | None:
     return next((end for end in EXTENSIONS if name.lower().endswith(end)), None)
 
 
+def is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM"
+
+
 def read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -80,16 +84,25 @@ def decode_image(content: bytes, name: str) -> Image:
 
 
 def encode_image(
-    array: Array, grid: Grid, extension: str, names: Mapping[str, int] = {}, *, raw: bool = False
+    array: Array,
+    grid: Grid,
+    extension: str,
+    names: Mapping[str, int] = {},
+    *,
+    raw: bool = False,
+    note: str = "",
 ) -> bytes:
-    """A file's bytes, the same for the same image. `names` go into the header."""
+    """A file's bytes, the same for the same image. `names` go into the header, after a `note`
+    if it is NIfTI.
+    """
     if extension.endswith(".nrrd"):
         return _encode_nrrd(array, grid, names, raw=raw)
     image = nib.Nifti1Image(array, grid.affine, dtype=array.dtype)
     image.set_qform(grid.affine, code="scanner")
     image.set_sform(grid.affine, code="scanner")
     image.header.set_xyzt_units("mm")
-    image.header["descrip"] = " ".join(f"{value}={name}" for name, value in names.items())[:80]
+    words = [note, *(f"{value}={name}" for name, value in names.items())]
+    image.header["descrip"] = " ".join(words).lstrip()[:80]
     return _compress(image.to_bytes()) if extension.endswith(".gz") else image.to_bytes()
 
 
@@ -97,7 +110,7 @@ def _compress(content: bytes) -> bytes:
     return bytes(igzip.compress(content, compresslevel=1, mtime=0))
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     size = "×".join(map(str, shape))
     if len(shape) < 3 or min(shape) < 1:
         raise InputError(f"it is {size}, not a 3D volume")
@@ -109,7 +122,7 @@ def _decode_nifti(stream: io.BufferedIOBase) -> Image:
     version_2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     stream.seek(0)
     image = (nib.Nifti2Image if version_2 else nib.Nifti1Image).from_stream(stream)
-    _check_shape(image.shape)
+    check_shape(image.shape)
     volumes = np.asarray(image.dataobj).reshape((*image.shape[:3], -1), order="F")
     stream.read(1)  # Reaching the end makes gzip verify its checksum.
     if volumes.dtype.kind not in "uif":
@@ -127,7 +140,7 @@ def _decode_nrrd(stream: io.BufferedIOBase) -> Image:
     )
     if "data file" in header or "datafile" in header:
         raise InputError("its voxels are in another file; save it as a single .nrrd")
-    _check_shape(tuple(map(int, header["sizes"])))
+    check_shape(tuple(map(int, header["sizes"])))
     to_ras = _NRRD_SPACES.get(header.get("space", "").lower())
     if to_ras is None or "space directions" not in header:
         raise InputError("its header does not say which way the patient lies ('space')")

@@ -13,6 +13,7 @@ from gliomark.cases.sequences import Sequence, split_ending, split_sequence
 from gliomark.errors import NotFoundError
 
 WORKSPACE_MARKER = "gliomark-workspace.json"
+PREPARATION_RECORD = "preparation.json"
 _SKIPPED_FOLDERS = {"__macosx", "derivatives", "sourcedata"}
 _LABEL_WORDS = r"seg|label|segmentation"
 
@@ -34,6 +35,8 @@ class CaseFiles:
     labels: list[Path] = field(default_factory=list)
     label_names: tuple[Segment, ...] = ()
     problem: str | None = None
+    others: list[Path] = field(default_factory=list)
+    """Images that are not in use: their name gives no sequence, or one that is taken."""
 
     @property
     def patient(self) -> str:
@@ -55,6 +58,7 @@ class CaseFiles:
 
     def add_scan(self, sequence: Sequence, source: Source) -> None:
         if (other := self.scans.setdefault(sequence, source)) != source:
+            self.others.append(source.path)
             self.problem = (
                 f"{self.id} has two {sequence.caption} scans, {other.path.name} and "
                 f"{source.path.name}. Keep one of them in the studies folder."
@@ -79,9 +83,8 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
     root = Path(os.path.abspath(root))  # noqa: PTH100  (resolve() would rename a linked case)
     cases: dict[str, CaseFiles] = {}
     homes: dict[str, tuple[str, ...]] = {}
-    unknown: dict[str, list[str]] = {}
     for path, folders, dataset in _walk(root, (), None, frozenset()):
-        stem = re.sub(r"\.(nii|nii\.gz|nrrd)$", "", path.name, flags=re.IGNORECASE)
+        stem = re.sub(r"\.(nii|nii\.gz|nrrd|dcm)$", "", path.name, flags=re.IGNORECASE)
         if "scribbles" in stem.lower():
             continue
         prefix, scans = _identify(path, stem, dataset)
@@ -112,14 +115,15 @@ def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, C
             case.labels.append(path)
             case.label_names = dataset.segments if dataset else ()
         elif not scans:
-            unknown.setdefault(name, []).append(path.name)
+            case.others.append(path)
 
-    for name, files in unknown.items():
+    for name, case in cases.items():
         # In a flat folder, CASE_adc or CASE_mask is an extra file of CASE, not a broken case.
         owner = cases.get(re.sub(r"[-_.][^-_.]+$", "", name))
-        if not cases[name].scans and not (owner and owner.scans):
-            cases[name].problem = (
-                f"The name of {', '.join(files)} does not say which sequence it holds. End it in "
+        if case.others and not case.scans and not (owner and owner.scans):
+            files = ", ".join(path.name for path in case.others)
+            case.problem = (
+                f"The name of {files} does not say which sequence it holds. End it in "
                 "_flair, _t1ce, _t2 or _t1; a 4D or numbered file needs a dataset.json that "
                 "names its channels."
             )
@@ -140,6 +144,10 @@ def _identify(path: Path, stem: str, dataset: Dataset | None) -> tuple[str, dict
     return stem, {sequence: Source(path, n) for n, sequence in dataset.channels.items()}
 
 
+def _is_dicom_label(name: str) -> bool:
+    return split_ending(name, rf"({_LABEL_WORDS})\.dcm") is not None
+
+
 def _walk(
     folder: Path, names: tuple[str, ...], dataset: Dataset | None, above: frozenset[Path]
 ) -> Iterator[tuple[Path, tuple[str, ...], Dataset | None]]:
@@ -157,5 +165,5 @@ def _walk(
         if path.is_dir():
             shared = lower in (*IMAGE_FOLDERS, *LABEL_FOLDERS)
             yield from _walk(path, () if shared else (*names, path.name), dataset, above | {real})
-        elif extension_of(lower):
+        elif extension_of(lower) or _is_dicom_label(lower):
             yield path, names, dataset

@@ -4,9 +4,29 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from gliomark import __version__
-lazy from gliomark.cli import evaluate, filters, models, segment, serve, simulate, train
+lazy from gliomark.cli import (
+    evaluate,
+    export,
+    filters,
+    models,
+    prepare,
+    segment,
+    serve,
+    simulate,
+    train,
+)
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
+
+
+def _add_choose(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--choose",
+        action="append",
+        default=[],
+        metavar="[CASE:]SEQUENCE=SERIES",
+        help="which raw series to use, such as flair=7; may be repeated",
+    )
 
 
 def build_parser() -> ArgumentParser:
@@ -45,7 +65,19 @@ def build_parser() -> ArgumentParser:
     command.add_argument(
         "--retrain-every", type=int, default=0, metavar="N", help="train after every N saved cases"
     )
+    command.add_argument(
+        "--prepare", action="store_true", help="prepare raw NIfTI first, as DICOM always is"
+    )
+    _add_choose(command)
     command.set_defaults(command=lambda: serve.run)
+
+    command = commands.add_parser("prepare", help="make cases from DICOM or raw NIfTI")
+    command.add_argument("raw", type=Path, help="the scans; never written to")
+    command.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="without it, the series are only listed"
+    )
+    _add_choose(command)
+    command.set_defaults(command=lambda: prepare.run)
 
     command = commands.add_parser("segment", help="segment one case, or every case in a folder")
     command.add_argument("folder", type=Path, help="a case's folder, or a studies folder")
@@ -71,6 +103,10 @@ def build_parser() -> ArgumentParser:
         required=True,
         help="a .nii.gz, .nii or .nrrd file, or a folder",
     )
+    command.add_argument(
+        "--on", metavar="SEQUENCE", help="the original images that marks and result lie on"
+    )
+    _add_choose(command)
     command.set_defaults(command=lambda: segment.run)
 
     command = commands.add_parser("train", help="train on the saved marks and labels")
@@ -174,5 +210,39 @@ def build_parser() -> ArgumentParser:
         action="store_true",
         help="take the whole-tumour measures on nine slices a case",
     )
+    command.add_argument(
+        "--tolerance", type=float, default=1, metavar="MM", help="of surface Dice (%(default)s)"
+    )
+    command.add_argument(
+        "--dice-only", action="store_true", help="leave out the surface and lesion-wise scores"
+    )
     command.set_defaults(command=lambda: evaluate.run)
+
+    sequences = ("flair", "t1ce", "t2", "t1")
+    command = commands.add_parser("export", help="write labels, a training set or measurements")
+    command.add_argument("--studies", type=Path, required=True, metavar="DIR")
+    command.add_argument(
+        "--workspace", type=Path, metavar="DIR", help=f"holds the labels ({DEFAULT_WORKSPACE})"
+    )
+    command.add_argument("--format", required=True, choices=("nifti", "nnunet", "dicom-seg", "csv"))
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    command.add_argument(
+        "--include",
+        choices=("accepted", "annotated", "all"),
+        help="the cases with an accepted label, with any label or marks (default), or all",
+    )
+    command.add_argument("--cases", nargs="+", metavar="ID", help="these cases only")
+    command.add_argument(
+        "--numbering", type=int, choices=(2021, 2023), help="nifti: BraTS's 1/2/4, or 1/2/3 (2023)"
+    )
+    command.add_argument(
+        "--classes", choices=("tissues", "whole_tumor"), help="nnunet: by default, as most cases"
+    )
+    command.add_argument(
+        "--sequences", nargs="+", choices=sequences, help="nnunet: the channels (the commonest set)"
+    )
+    command.add_argument(
+        "--series", choices=sequences, help="dicom-seg: the one to refer to (flair)"
+    )
+    command.set_defaults(command=lambda: export.run)
     return parser
