@@ -17,5 +17,9 @@ class UnpreparedError(InputError):
     """The scans are raw: DICOM, unregistered, or with a skull."""
 
 
+class UnavailableError(InputError):
+    """A PACS cannot be reached, or will not do what it is asked."""
+
+
 class LimitError(InputError):
     """The input is past a stated limit."""

@@ -17,6 +17,7 @@ const MEANINGS: Record<string, string> = {
   draft: "You have marks on it that are not saved",
   marked: "It has saved marks, and no accepted label",
   accepted: "It has an accepted label",
+  waiting: "It has not been prepared yet",
   problem: "It cannot be opened",
 };
 

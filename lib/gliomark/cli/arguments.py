@@ -45,7 +45,10 @@ def build_parser() -> ArgumentParser:
 
     command = commands.add_parser("serve", help="serve a studies folder to MONAI Label clients")
     command.add_argument(
-        "--studies", required=True, metavar="DIR", help="the scans; never written to"
+        "--studies",
+        required=True,
+        metavar="DIR_OR_URL",
+        help="a folder of scans, which is never written to, or a DICOMweb address",
     )
     command.add_argument(
         "--workspace",
@@ -67,6 +70,9 @@ def build_parser() -> ArgumentParser:
     )
     command.add_argument(
         "--prepare", action="store_true", help="prepare raw NIfTI first, as DICOM always is"
+    )
+    command.add_argument(
+        "--cache-gb", type=float, default=10, metavar="N", help="for DICOM fetched from a PACS"
     )
     _add_choose(command)
     command.set_defaults(command=lambda: serve.run)

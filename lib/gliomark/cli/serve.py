@@ -24,6 +24,7 @@ def run(
     choose: Sequence[str] = (),
     *,
     prepare: bool = False,
+    cache_gb: float = 10,
     browser: bool = False,
 ) -> None:
     if not find_spec("monailabel"):
@@ -31,7 +32,7 @@ def run(
     if not 0 <= port < 2**16:
         raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
-    conf["retrain_every"] = str(retrain_every)
+    conf |= {"retrain_every": str(retrain_every), "cache_gb": str(cache_gb)}
     conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
     serve(studies, conf, host, port, browser=browser)
 

@@ -12,7 +12,7 @@ from gliomark.cases.studies import CaseFiles
 from gliomark.marks.label import Label
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.pipeline import Segmentation, segment_case
-from gliomark.workspace.annotations import Tag
+from gliomark.workspace.annotations import PACS_USER, Tag
 from gliomark.workspace.workspace import Workspace
 
 
@@ -41,7 +41,8 @@ class LabelSource(StrEnum):
 def source_of(files: CaseFiles, workspace: Workspace) -> LabelSource:
     tags = workspace.tags(files.id)
     if Tag.FINAL in tags:
-        return LabelSource.FINAL
+        from_pacs = workspace.history(files.id, Tag.FINAL)[-1]["user"] == PACS_USER
+        return LabelSource.SUPPLIED if from_pacs else LabelSource.FINAL
     if files.labels:
         return LabelSource.SUPPLIED
     return LabelSource.MARKS if tags else LabelSource.AUTOMATIC

@@ -72,6 +72,11 @@ class Ellipse:
         local = (points - self.center) @ np.linalg.inv(np.vstack([self.semi_axes, self.normal]))
         return np.hypot(local[..., 0], local[..., 1]), local[..., 2]
 
+    def moved(self, motion: Array) -> Self:
+        """By an affine map (4, 4) of the world."""
+        turn = motion[:3, :3]
+        return type(self)(turn @ self.center + motion[:3, 3], self.semi_axes @ turn.T)
+
     def to_json(self) -> dict[str, Any]:
         return {"center": self.center.tolist(), "semi_axes": self.semi_axes.tolist()}
 

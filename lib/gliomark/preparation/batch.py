@@ -44,11 +44,20 @@ class Batch:
             raise InputError("The output lies inside the raw folder, which is never written to.")
         output.mkdir(parents=True, exist_ok=True)
         for name, study in self.studies.items():
-            try:
-                yield _prepare(study, self.choices, output / name, partial(on_stage, name))
-            # RuntimeError is how ITK and torch refuse an image.
-            except (InputError, OSError, RuntimeError, MemoryError) as error:
-                yield Outcome(name, "failed", problem=study.identity.redact(str(error)))
+            yield prepare_one(study, self.choices, output, partial(on_stage, name))
+
+
+def prepare_one(
+    study: Study,
+    choices: list[Choice],
+    output: Path,
+    on_stage: Callable[[str], None] = lambda _: None,
+) -> Outcome:
+    try:
+        return _prepare(study, choices, output / study.id, on_stage)
+    # RuntimeError is how ITK and torch refuse an image.
+    except (InputError, OSError, RuntimeError, MemoryError) as error:
+        return Outcome(study.id, "failed", problem=study.identity.redact(str(error)))
 
 
 def _prepare(

@@ -136,9 +136,13 @@ def dicom_studies(folder: Path) -> list[Study]:
         identity = Identity.of(members[0])
         series = [_series(header, frames[header.SeriesInstanceUID], identity) for header in members]
         series.sort(key=lambda one: (len(one.number), one.number, one.uid))
-        case_id = f"sub-{_patient(members[0], identity)}_ses-{digest(uid, 6)}"
-        studies.append(Study(case_id, series, uid, identity))
+        studies.append(Study(case_id_of(members[0]), series, uid, identity))
     return studies
+
+
+def case_id_of(header: Dataset) -> str:
+    visit = digest(str(header.get("StudyInstanceUID") or ""), 6)
+    return f"sub-{_patient(header, Identity.of(header))}_ses-{visit}"
 
 
 def _series(header: Dataset, frames: list[Frame], identity: Identity) -> Series:

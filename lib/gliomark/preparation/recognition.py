@@ -9,6 +9,7 @@ from gliomark.preparation.dicom import attribute, echo_ms, words
 
 type Verdict = Sequence | str
 """A sequence, or the reason why the series is none of ours."""
+UNKNOWN = "not recognised"
 
 # Patterns match whole words of a description, which `_plain` has put in lower case and spaced.
 _OTHERS = {
@@ -48,7 +49,7 @@ def recognise(description: str, header: Dataset | None = None, echo: float = 0) 
         if _says(text, pattern):
             return reason
     named = _by_description(text)
-    verdict = _by_tags(header, echo or echo_ms(header), named) or named or "not recognised"
+    verdict = _by_tags(header, echo or echo_ms(header), named) or named or UNKNOWN
     return Sequence.T1CE if verdict is Sequence.T1 and _has_contrast(text, header) else verdict
 
 

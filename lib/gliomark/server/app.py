@@ -1,6 +1,5 @@
 """gliomark as a MONAI Label app."""
 
-from pathlib import Path
 from typing import Any
 
 from monailabel.interfaces.app import MONAILabelApp
@@ -11,27 +10,21 @@ from gliomark.errors import InputError, NotFoundError
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.infer import TISSUE_NAMES, WHOLE_TUMOR_NAMES, EllipseTask, ScribblesTask, Task
 from gliomark.server.jobs import Job, Jobs
-from gliomark.server.preparing import open_catalogue
 from gliomark.server.retraining import Retraining
 from gliomark.server.scoring import Scorer
+from gliomark.server.sources import open_studies
 from gliomark.server.strategies import InformativeStrategy, RandomStrategy
 from gliomark.server.trainer import Trainer
 from gliomark.training.catalogue import MODELS, trainable
 from gliomark.training.filters import Filters
-from gliomark.workspace.workspace import existing_workspace, open_workspace
+from gliomark.workspace.workspace import existing_workspace
 
 
 class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
-    """`conf` may have `workspace`, `transfer_from`, `retrain_every`, `prepare` and `choose`."""
+    """`conf` may have `transfer_from`, `retrain_every`, and what `open_studies` reads."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        if "://" in studies:
-            raise InputError("--studies must be a folder of scans, not a URL.")
-        path = Path(studies).absolute()
-        if not path.is_dir():
-            raise NotFoundError(f"{studies} is not a folder.")
-        workspace = open_workspace(conf.get("workspace", "gliomark-workspace"), path)
-        self.store = CaseDatastore(open_catalogue(path, workspace, conf), workspace)
+        self.store = CaseDatastore(*open_studies(studies, conf))
         self._source = (
             existing_workspace(conf["transfer_from"]) if conf.get("transfer_from") else None
         )
@@ -41,8 +34,15 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
             raise InputError(f"Retraining needs a number of cases, not {every!r}.")
         self.retraining = Retraining(int(every), lambda: self.start_training("auto", {}))
         description = "Gliomas in 3D from an ellipse or a few scribbles. For research only."
+        folder = str(self.store.catalogue.studies)  # An address may hold a password.
         super().__init__(
-            app_dir, studies, conf, "gliomark", description, __version__, list(TISSUE_NAMES)
+            app_dir,
+            folder,
+            conf,
+            "gliomark",
+            description,
+            __version__,
+            list(TISSUE_NAMES),
         )
 
     def init_datastore(self) -> CaseDatastore:
@@ -96,6 +96,12 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
         """Unlike the stock method, this does not give away the scan's path."""
         sample = _named(self._strategies, request["strategy"], "strategy")(request, self.store)
         return sample | self.store.get_image_info(sample["id"]) if sample else {}
+
+    def saved(self, case: str) -> bool:
+        """Act on a save, and say whether training began."""
+        retraining = self.retraining.saved(case)
+        self.store.catalogue.saved(case)
+        return retraining
 
     def filters(self) -> Filters:
         return Filters(self.store.catalogue.cases, self.store.workspace)

@@ -2,50 +2,24 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from gliomark.cases.case import Case, read_case, read_scans
+from gliomark.cases.case import Case, read_case
 from gliomark.cases.geometry import Grid
-from gliomark.cases.images import encode_image, extension_of, read_file
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.errors import InputError, NotFoundError
+from gliomark.server.view import View
 
 OPEN_CASES = 6
-
-
-@dataclass(frozen=True)
-class View:
-    """A case as a one-volume client sees it: `CASE` is its FLAIR, and `CASE@t1ce` its T1ce."""
-
-    files: CaseFiles
-    sequence: Sequence
-
-    @property
-    def id(self) -> str:
-        default = self.sequence is self.files.sequences[0]
-        return self.files.id if default else f"{self.files.id}@{self.sequence}"
-
-    @property
-    def file_name(self) -> str:
-        """Unique to the case, because Slicer reuses any cached file of the same name."""
-        source = self.files.scans[self.sequence]
-        extension = extension_of(source.path.name) if source.channel is None else ".nii.gz"
-        return f"{self.files.id}_{self.sequence}{extension}"
-
-    def content(self) -> bytes:
-        """The scan's own file, or the one channel of it if it is 4D."""
-        source = self.files.scans[self.sequence]
-        if source.channel is None:
-            return read_file(source.path)
-        return encode_image(*read_scans(self.files, [self.sequence])[self.sequence], ".nii.gz")
 
 
 class Catalogue:
     def __init__(self, studies: Path) -> None:
         self.studies = studies
+        self.waiting: set[str] = set()
+        """The cases that are listed, but still to be prepared."""
         # One reader, because reading is where memory peaks.
         reader = ThreadPoolExecutor(1)
         # Futures are cached, so that requests which arrive together share one reading.
@@ -69,6 +43,10 @@ class Catalogue:
             self.refresh()
         return self._cases
 
+    @property
+    def ready(self) -> dict[str, CaseFiles]:
+        return {name: files for name, files in self.cases.items() if name not in self.waiting}
+
     def view(self, image_id: str, sequence: Sequence | None = None) -> View:
         name, _, suffix = image_id.rpartition("@")
         cases = self.cases
@@ -88,4 +66,18 @@ class Catalogue:
         if reading.exception():
             self._read.cache_clear()  # The cause may pass.
         case = reading.result()
-        return case, case.grids[view.sequence]
+        return case, view.grid_of(case)
+
+    def describe(self, view: View) -> dict[str, str | None]:
+        """What a client needs to find the scan where it came from."""
+        return {}
+
+    def await_case(self) -> bool:
+        """Wait until one more case is prepared, or has failed. False if none is left."""
+        return False
+
+    def catch_up(self, name: str) -> None:
+        """Take in what was saved for a case elsewhere."""
+
+    def saved(self, name: str) -> None:
+        """Pass on what was saved for a case here."""

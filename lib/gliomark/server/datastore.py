@@ -5,26 +5,27 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
-from gliomark.cases.images import decode_image, encode_image, read_file
+from gliomark.cases.images import encode_image, read_file
 from gliomark.errors import InputError, NotFoundError
-from gliomark.marks.ellipse_files import decode_ellipses, encode_ellipses
+from gliomark.marks.ellipse_files import encode_ellipses
 from gliomark.marks.label_files import (
     decode_label,
-    decode_label_file,
     decode_scribbles,
     read_supplied_label,
 )
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.selection.queue import Holds
-from gliomark.server.catalogue import Catalogue, View
+from gliomark.server.catalogue import Catalogue
 from gliomark.server.drafts import save_with_drafts
 from gliomark.server.parameters import Params, Upload
+from gliomark.server.view import View
 from gliomark.validation import validated
 from gliomark.workspace.annotations import Tag
 from gliomark.workspace.workspace import Workspace
@@ -115,6 +116,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
             "checksum": f"SHA256:{hashlib.sha256(view.content()).hexdigest()}",
             "sequence": view.sequence,
             "sequences": view.files.sequences,
+            **self.catalogue.describe(view),
         }
 
     def get_label(
@@ -124,22 +126,24 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         view = self.catalogue.view(label_id)
         if label_tag not in READABLE_TAGS:
             raise NotFoundError(f"There is no tag {label_tag!r}. Use {', '.join(READABLE_TAGS)}.")
+        self.catalogue.catch_up(view.files.id)
         case, grid = self.catalogue.open(view)
+        shown = view.shown(grid)
         if label_tag == Tag.FINAL:
             if label := self.workspace.label(case, view.files):
-                return label.on(grid).encode()
+                return replace(label.on(grid), grid=shown).encode()
             raise NotFoundError(f"{case.id} has no final label.")
 
         is_draft, kind = label_tag.startswith(DRAFT), label_tag.removeprefix(DRAFT)
         user = (params or {}).get("client_id", "")
         marks = self.workspace.draft(case.id, user) if is_draft else self.workspace.marks(case)
         if kind == Tag.SCRIBBLES and marks.scribbles:
-            return encode_image(marks.scribbles.paint(grid), grid, ".nii.gz")
+            return encode_image(marks.scribbles.paint(grid), shown, ".nii.gz")
         if kind == Tag.ELLIPSES and marks.ellipses:
-            return encode_ellipses(marks.ellipses)
+            return encode_ellipses([ellipse.moved(view.outward) for ellipse in marks.ellipses])
         if kind == "weak" and marks.ellipses:
             weak = checked_weak_labels(case, marks, grid, grow(case, marks))
-            return encode_image(weak, grid, ".nii.gz", {"foreground": 1, "background": 2})
+            return encode_image(weak, shown, ".nii.gz", {"foreground": 1, "background": 2})
         raise NotFoundError(f"{case.id} has no {'ellipses' if kind == 'weak' else label_tag}.")
 
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
@@ -148,6 +152,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
         """The newest version's record, with those of all versions."""
         view, tag = self.catalogue.view(label_id), _tag(label_tag)
+        self.catalogue.catch_up(view.files.id)
         if tag in self.workspace.tags(view.files.id):
             history = self.workspace.history(view.files.id, tag)
             return {**history[-1], "versions": history}
@@ -172,13 +177,11 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         tag, (case, _) = _tag(label_tag), self.catalogue.open(view)
         marks, label = Marks(), None
         if tag is Tag.ELLIPSES:
-            marks = Marks(tuple(decode_ellipses([(upload.name, upload.content)], view.files)))
+            marks = Marks(tuple(view.ellipses(upload)))
         elif tag is Tag.SCRIBBLES:
-            image = decode_image(upload.content, upload.name)
-            marks = Marks(scribbles=decode_scribbles(image, params.label_info)[0])
+            marks = Marks(scribbles=decode_scribbles(view.image(upload), params.label_info)[0])
         else:
-            image = decode_label_file(upload.content, upload.name, view.files)
-            label = decode_label(image, label_info=params.label_info)
+            label = decode_label(view.image(upload), label_info=params.label_info)
         if not marks and not label:
             raise InputError(f"{upload.name} holds no {tag} to save.")
         return save_with_drafts(self.workspace, case, params.user, marks, label)

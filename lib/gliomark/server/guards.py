@@ -49,9 +49,11 @@ class Guards:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 # Scans are patient data, which a browser must not keep on its disk.
-                caching = b"no-cache" if scope["path"].startswith("/page/") else b"no-store"
+                is_code = scope["path"].startswith(("/page/", "/ohif/"))
+                caching = b"no-cache" if is_code else b"no-store"
                 headers = [*_PAGE_HEADERS, (b"cache-control", caching)]
-                message["headers"] = [*message["headers"], *headers]
+                own = dict(message["headers"])
+                message["headers"] = [*message["headers"], *(h for h in headers if h[0] not in own)]
             await send(message)
 
         return await self._app(scope, counted, with_headers)

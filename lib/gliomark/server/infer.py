@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+from nibabel.affines import apply_affine
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Box, Grid
-from gliomark.cases.images import decode_image
 from gliomark.errors import InputError
-from gliomark.marks.ellipse_files import decode_ellipses
 from gliomark.marks.label import Label
 from gliomark.marks.label_files import check_on_case, decode_scribbles
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region, region_named
 from gliomark.marks.scribbles import Scribbles
 from gliomark.networks.model import Model
-from gliomark.segmentation.pipeline import NO_MODEL, segment_case
+from gliomark.segmentation.pipeline import NO_MODEL, Segmentation, segment_case
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.drafts import update_draft
 from gliomark.server.parameters import InferParams, Upload
+from gliomark.server.view import View
 
 type Reply = tuple[Label | None, dict[str, Any]]
 
@@ -30,6 +30,7 @@ WHOLE_TUMOR_NAMES = {Region.WHOLE_TUMOR.key: 1}
 
 @dataclass(frozen=True, eq=False)
 class Inference:
+    view: View
     case: Case
     grid: Grid
     params: InferParams
@@ -59,10 +60,11 @@ class Task(InferTask):  # type: ignore[misc]
 
     def __call__(self, request: dict[str, Any]) -> Reply:
         store, params = self._store, request["params"]
-        case, grid = store.catalogue.open(store.catalogue.view(request["image"]))
+        case, grid = store.catalogue.open(view := store.catalogue.view(request["image"]))
         model = None if params.network == "none" else store.workspace.models.served(self._model)
-        job = Inference(case, grid, params, request.get("label"), model)
-        return store.annotating(case.id, params.user, lambda: self.run(job))
+        job = Inference(view, case, grid, params, request.get("label"), model)
+        label, summary = store.annotating(case.id, params.user, lambda: self.run(job))
+        return label and replace(label, grid=view.shown(grid)), summary
 
     def run(self, job: Inference) -> Reply:
         """Segment with no marks."""
@@ -70,7 +72,7 @@ class Task(InferTask):  # type: ignore[misc]
             # The stock plugin asks on every Next Sample, and shows any error in a dialog.
             return None, {"model_version": None, "sequences": [], "warnings": [NO_MODEL]}
         result = segment_case(job.case, Marks(), job.model, grid=job.grid)
-        return result.label, result.summary()
+        return result.label, _summary(result, job.view)
 
     def _segment(
         self, job: Inference, marks: Marks, current: Label | None = None, *, whole: bool
@@ -91,7 +93,7 @@ class Task(InferTask):  # type: ignore[misc]
             grid=job.grid,
         )
         update_draft(self._store.workspace, job.case, job.params.user, marks, whole=whole)
-        return result.label, result.summary()
+        return result.label, _summary(result, job.view)
 
 
 class EllipseTask(Task):
@@ -101,9 +103,8 @@ class EllipseTask(Task):
         )
 
     def run(self, job: Inference) -> Reply:
-        marks = job.params.marks(job.grid)
-        files, upload = self._store.catalogue.view(job.case.id).files, job.upload
-        uploaded = decode_ellipses([(upload.name, upload.content)], files) if upload else []
+        marks = job.params.marks(job.grid, job.view.inward)
+        uploaded = job.view.ellipses(job.upload) if job.upload else []
         ellipses = (*marks.ellipses, *uploaded, *job.params.box_ellipses(job.grid))
         return self._segment(job, replace(marks, ellipses=ellipses), whole=False)
 
@@ -115,10 +116,9 @@ class ScribblesTask(Task):
         )
 
     def run(self, job: Inference) -> Reply:
-        marks, current = job.params.marks(job.grid), None
+        marks, current = job.params.marks(job.grid, job.view.inward), None
         if job.upload:
-            image = decode_image(job.upload.content, job.upload.name)
-            strokes, current = decode_scribbles(image, job.params.label_info)
+            strokes, current = decode_scribbles(job.view.image(job.upload), job.params.label_info)
             marks = replace(marks, scribbles=strokes + marks.scribbles)
             if current:
                 check_on_case(current, job.case)
@@ -161,9 +161,17 @@ class ScribblesTask(Task):
         label = _within(job.params.box(job.grid), Label(found, job.grid, tissues=False))
         kept = replace(marks, scribbles=recoded(region))
         update_draft(self._store.workspace, job.case, job.params.user, kept, whole=False)
-        summary = replace(result, label=label).summary()
+        summary = _summary(replace(result, label=label), job.view)
         volume = summary["volumes_ml"][Region.WHOLE_TUMOR.key]
         return label, summary | {"label_names": {name: 1}, "volumes_ml": {name: volume}}
+
+
+def _summary(result: Segmentation, view: View) -> dict[str, Any]:
+    lesions = [
+        lesion | {"center": apply_affine(view.outward, lesion["center"]).round(1).tolist()}
+        for lesion in result.unmarked_lesions
+    ]
+    return replace(result, unmarked_lesions=lesions).summary()
 
 
 def _within(box: Box, label: Label) -> Label:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from gliomark.cases.geometry import Box, Grid
+from gliomark.cases.geometry import Array, Box, Grid
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import InputError
 from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
@@ -48,11 +48,10 @@ class InferParams(Params):
     result_extension: str = ".nii.gz"
     result_compress: bool = True
 
-    def marks(self, grid: Grid) -> Marks:
-        """The ellipses and clicks."""
-        return Marks(
-            tuple(parse_ellipses(self.ellipses) if self.ellipses else ()), self._clicks(grid)
-        )
+    def marks(self, grid: Grid, inward: Array) -> Marks:
+        """The ellipses and clicks. `inward` (4, 4) takes the client's world to that of `grid`."""
+        drawn = parse_ellipses(self.ellipses) if self.ellipses else []
+        return Marks(tuple(ellipse.moved(inward) for ellipse in drawn), self._clicks(grid))
 
     def _clicks(self, grid: Grid) -> Scribbles:
         """Voxel indices, listed under a region's name."""

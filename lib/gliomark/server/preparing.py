@@ -6,9 +6,7 @@ from pathlib import Path
 
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.server.catalogue import Catalogue
-from gliomark.workspace.workspace import Workspace
 lazy from gliomark.preparation.batch import Batch
-lazy from gliomark.preparation.raw import dicom_studies
 
 logger = logging.getLogger(__name__)
 
@@ -23,13 +21,23 @@ class PreparingCatalogue(Catalogue):
             for name in batch.studies
         }
         super().__init__(prepared)
+        self.waiting, self._progress = set(batch.studies), threading.Condition()
         self.thread = threading.Thread(target=self._prepare, args=(batch,), daemon=True)
         self.thread.start()
+
+    def await_case(self) -> bool:
+        with self._progress:
+            if self.waiting:
+                self._progress.wait(1)
+            return bool(self.waiting) and self.thread.is_alive()
 
     def _prepare(self, batch: Batch) -> None:
         for outcome in batch.run(self.studies):
             self._problems[outcome.case] = outcome.problem
             self.refresh()
+            with self._progress:
+                self.waiting = self.waiting - {outcome.case}
+                self._progress.notify_all()
             if outcome.status != "already prepared":
                 logger.info("%s", outcome)
 
@@ -41,13 +49,3 @@ class PreparingCatalogue(Catalogue):
             else ready[name]
             for name, problem in self._problems.items()
         }
-
-
-def open_catalogue(studies: Path, workspace: Workspace, conf: dict[str, str]) -> Catalogue:
-    """A folder is prepared if it holds only DICOM, or if `prepare` is `always`."""
-    if conf.get("prepare") != "always":
-        catalogue = Catalogue(studies)
-        if any(files.scans for files in catalogue.cases.values()) or not dicom_studies(studies):
-            return catalogue
-    batch = Batch(studies, conf.get("choose", "").splitlines())
-    return PreparingCatalogue(batch, workspace.path / "prepared")

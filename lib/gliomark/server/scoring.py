@@ -36,7 +36,7 @@ class Scorer(ScoringMethod):  # type: ignore[misc]
 
     def __call__(self, request: dict[str, Any], datastore: CaseDatastore) -> dict[str, Any]:
         """Begin, unless it is under way or there is nothing new."""
-        missing = datastore.catalogue.cases.keys() - self._current()[1].keys()
+        missing = datastore.catalogue.ready.keys() - self._current()[1].keys()
         with self._lock:
             if missing and not self.thread.is_alive():
                 self._stop.clear()
@@ -51,7 +51,7 @@ class Scorer(ScoringMethod):  # type: ignore[misc]
         return self.report()
 
     def report(self) -> dict[str, Any]:
-        (model, scores), cases = self._current(), self._store.catalogue.cases
+        (model, scores), cases = self._current(), self._store.catalogue.ready
         scored, total = len(cases.keys() & scores.keys()), len(cases)
         idle = "DONE" if scored == total else "STOPPED"
         return {
@@ -87,7 +87,7 @@ class Scorer(ScoringMethod):  # type: ignore[misc]
 
     def _run(self) -> None:
         while True:
-            cases, scores = self._store.catalogue.cases, self._current()[1]
+            cases, scores = self._store.catalogue.ready, self._current()[1]
             if not (missing := scattered(cases.keys() - scores.keys())):
                 return
             for name in missing:

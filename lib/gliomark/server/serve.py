@@ -44,8 +44,8 @@ def serve(
     # Accepted connections inherit this. Without it, small replies wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    cases = app.store.catalogue.cases
-    for problem in [files.problem for files in cases.values() if files.problem][:10]:
+    cases, ready = app.store.catalogue.cases, app.store.catalogue.ready
+    for problem in [files.problem for files in ready.values() if files.problem][:10]:
         logger.warning(problem)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     logger.info(

@@ -14,9 +14,9 @@ from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
 from gliomark.selection.informative import advice, rank
 from gliomark.selection.queue import candidates
-from gliomark.server.catalogue import View
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.scoring import Scorer
+from gliomark.server.view import View
 
 # For both strategies, so that two annotators who ask at once get two cases.
 _handing_out = threading.Lock()
@@ -32,7 +32,11 @@ class RandomStrategy(Strategy):  # type: ignore[misc]
         return {**super().info(), "config": {"sequence": [sequence.value for sequence in Sequence]}}
 
     def __call__(self, request: dict[str, Any], datastore: CaseDatastore) -> dict[str, Any] | None:
-        cases, user = datastore.catalogue.cases, request["user"]
+        catalogue, user = datastore.catalogue, request["user"]
+        # A case that is still to be prepared comes before one that is done, or held.
+        while catalogue.waiting and not _has_fresh(datastore, user) and catalogue.await_case():
+            pass
+        cases = catalogue.cases
         waiting = candidates(cases, datastore.workspace)
         while True:
             with _handing_out:
@@ -62,6 +66,11 @@ class RandomStrategy(Strategy):  # type: ignore[misc]
         self, files: CaseFiles, case: Case, grid: Grid, datastore: CaseDatastore
     ) -> dict[str, Any]:
         return {}
+
+
+def _has_fresh(datastore: CaseDatastore, user: str) -> bool:
+    usable = {name for name, files in datastore.catalogue.cases.items() if not files.problem}
+    return bool(datastore.holds.open_to(user, list(usable - datastore.workspace.annotated()))[0])
 
 
 class InformativeStrategy(RandomStrategy):

@@ -11,11 +11,20 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from gliomark import __version__
-from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError
+from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError, UnavailableError
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.guards import Guards
-from gliomark.server.routes import annotator, datastore, filters, infer, learning, models, scoring
+from gliomark.server.routes import (
+    annotator,
+    datastore,
+    filters,
+    infer,
+    learning,
+    models,
+    ohif,
+    scoring,
+)
 from gliomark.validation import describe
 
 logger = logging.getLogger(__name__)
@@ -26,6 +35,7 @@ _STATUS: dict[type, int] = {
     ConflictError: 409,
     LimitError: 413,
     RefusedError: 403,
+    UnavailableError: 502,
 }
 
 
@@ -42,7 +52,7 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     )
     web.state.gliomark = app
     web.add_middleware(Guards)
-    for module in (infer, datastore, learning, models, scoring, filters, annotator):
+    for module in (infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
     for kind in (InputError, RequestValidationError, OSError):
         web.add_exception_handler(kind, _explain)

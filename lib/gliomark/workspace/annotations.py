@@ -23,6 +23,9 @@ from gliomark.marks.label_files import check_on_case, read_label, read_supplied_
 from gliomark.marks.marks import Marks
 from gliomark.marks.scribbles import Scribbles
 
+PACS_USER = "PACS"
+"""Who saved what was taken in from a PACS."""
+
 
 class Tag(StrEnum):
     ELLIPSES = "ellipses"
@@ -119,6 +122,9 @@ class Annotations:
             check_on_case(label := read_supplied_label(files), case)
             return label.on(case.grid)
         return None
+
+    def has_drafts(self, case_id: str) -> bool:
+        return self._draft_path(case_id, "").parent.exists()
 
     def draft(self, case_id: str, user: str) -> Marks:
         """The marks that a user last segmented with and has not saved."""

@@ -14,7 +14,6 @@ from gliomark.cases.normalise import head_mask
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
-from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.ellipse_files import parse_ellipses
 from gliomark.marks.label import Label
 from gliomark.marks.marks import Marks
@@ -80,7 +79,7 @@ class Display:
         flat = np.ravel_multi_index(tuple(indices.T), self.grid.shape, order="F")
         regions = marks.scribbles.regions[inside]
         return {
-            "ellipses": [_moved(e, self.grid, self.frame).to_json() for e in marks.ellipses],
+            "ellipses": [e.moved(self.to_frame).to_json() for e in marks.ellipses],
             "strokes": {int(r): flat[regions == r].tolist() for r in np.unique(regions)},
         }
 
@@ -91,7 +90,7 @@ class Display:
                 raise InputError(f"A stroke lies outside the scan of {self.case.id}.")
             codes.ravel("F")[voxels] = region
         drawn = parse_ellipses(marks.ellipses) if marks.ellipses else []
-        ellipses = tuple(_moved(ellipse, self.frame, self.grid) for ellipse in drawn)
+        ellipses = tuple(ellipse.moved(np.linalg.inv(self.to_frame)) for ellipse in drawn)
         return Marks(ellipses, Scribbles.from_map(codes, self.grid))
 
     def label(self, content: bytes) -> Label:
@@ -104,10 +103,3 @@ class Display:
             raise InputError("The label holds a value that is no tissue.")
         tissues = present != {Region.WHOLE_TUMOR}
         return Label(codes.reshape(self.grid.shape, order="F"), self.grid, tissues)
-
-
-def _moved(ellipse: Ellipse, source: Grid, target: Grid) -> Ellipse:
-    center, *ends = target.to_world(
-        source.to_voxel([ellipse.center, *(ellipse.center + ellipse.semi_axes)])
-    )
-    return Ellipse(center, np.array(ends) - center)

@@ -10,6 +10,8 @@ PAGE = 200
 
 
 def state_of(store: CaseDatastore, files: CaseFiles, user: str) -> str:
+    if files.id in store.catalogue.waiting:
+        return "waiting"
     if files.problem:
         return "problem"
     tags = store.workspace.tags(files.id)

@@ -55,6 +55,7 @@ def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
     case, store = display.case, app.store
     files, workspace = store.catalogue.cases[case.id], store.workspace
     store.holds.take(case.id, user)
+    store.catalogue.catch_up(case.id)
     draft, state = workspace.draft(case.id, user), state_of(store, files, user)
     identity = repr((str(workspace.path), case.id, files.fingerprint()))
     return {
@@ -131,7 +132,7 @@ def save(
         workspace.save_label(case, accepted, user)
     workspace.replace_marks(case, drawn, user)
     state = state_of(app.store, app.store.catalogue.cases[case.id], user)
-    return {"state": state, "retraining": app.retraining.saved(case.id)}
+    return {"state": state, "retraining": app.saved(case.id)}
 
 
 def _voxels(codes: Array, summary: dict[str, Any]) -> Response:

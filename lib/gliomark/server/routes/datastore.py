@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Response, UploadFile
 
-from gliomark.cases.images import decode_image
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import NotFoundError
 from gliomark.marks.label_files import decode_scribbles
@@ -46,7 +45,7 @@ def save_label(
     saved = app.store.save_upload(
         view, uploaded(label), tag or "final", parse_params(Params, params)
     )
-    retraining = app.retraining.saved(view.files.id)
+    retraining = app.saved(view.files.id)
     return {"image": image, "label": image, "saved": saved, "retraining": retraining}
 
 
@@ -55,18 +54,17 @@ def save_marks(
     app: App, image: str, label: UploadFile | None = None, params: Annotated[str, Form()] = "{}"
 ) -> dict[str, Any]:
     """Make `params.ellipses` and the strokes in `label` a case's only marks."""
-    case, grid = app.store.catalogue.open(app.store.catalogue.view(image))
+    case, grid = app.store.catalogue.open(view := app.store.catalogue.view(image))
     asked = parse_params(InferParams, params)
-    marks = asked.marks(grid)
+    marks = asked.marks(grid, view.inward)
     if label:
-        upload = uploaded(label)
-        strokes = decode_scribbles(decode_image(upload.content, upload.name), asked.label_info)[0]
+        strokes = decode_scribbles(view.image(uploaded(label)), asked.label_info)[0]
         marks = replace(marks, scribbles=strokes + marks.scribbles)
     saved = app.store.workspace.replace_marks(case, marks, asked.user)
     return {
         "image": image,
         "saved": saved,
-        "retraining": bool(saved) and app.retraining.saved(case.id),
+        "retraining": bool(saved) and app.saved(case.id),
     }
 
 

@@ -51,5 +51,8 @@ def activation_picture(app: App, name: str, image: str) -> Response:
 
 @router.get("/{name}/volume")
 def activation_volume(app: App, name: str, image: str) -> Response:
-    case, grid = app.store.catalogue.open(app.store.catalogue.view(image))
+    view = app.store.catalogue.view(image)
+    case = app.store.catalogue.open(view)[0]
+    case = view.origin.place(case) if view.origin else case
+    grid = case.grids[view.sequence]
     return attachment(app.filters().volume(name, case, grid), f"{case.id}_{name}.nii.gz")
