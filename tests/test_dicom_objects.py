@@ -16,6 +16,7 @@ from benchmarks.dicom_files import BIRTH_DATE, NAME, write_series
 from gliomark.cases.studies import PREPARATION_RECORD, find_cases
 from gliomark.marks.label_files import read_supplied_label
 from gliomark.preparation.origin import Origin, Record
+from gliomark.server.catalogue import Catalogue
 from gliomark.server.datastore import CaseDatastore
 from tests.files import dice, write
 
@@ -41,12 +42,10 @@ class Prepared:
             (1, (21, 18, 20), 4),
         ):
             self.codes[np.linalg.norm(np.stack([x, y, z], -1) - center, axis=-1) < radius] = code
+        texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), 1.5)
+        scan = np.pad((100 + 100 * texture + 40 * (self.codes != 0))[1:-1, 1:-1, 1:-1], 1)
         for sequence, turn in (("flair", (10, -5, 20)), ("t1ce", (95, 3, -80))):
-            write(
-                self.folder / f"{sequence}.nii",
-                np.pad((x + y + z)[1:-1, 1:-1, 1:-1] * 1.0, 1),
-                np.eye(4),
-            )
+            write(self.folder / f"{sequence}.nii", scan, np.eye(4))
             to_prepared = rigid(np.divide(turn, 7), (30, -12, 5))
             centred = from_matvec(np.diag([0.9, 1.1, 3]), (-20, -21, -20))
             affine = np.linalg.inv(to_prepared) @ rigid(turn, (18, 18, 18)) @ centred
@@ -239,7 +238,10 @@ def test_the_server_saves_an_sr_as_ellipses_and_a_seg_as_the_label(tmp_path):
     case.export(series="t1ce")
     pixels = np.array([[10, 19.5], [34, 19.5], [22, 12], [22, 27]])
     (tmp_path / "sr.dcm").write_bytes(report_of(case.headers("flair")[7], pixels))
-    store, opened = CaseDatastore(case.studies, workspace), gliomark.load_case(case.folder)
+    store, opened = (
+        CaseDatastore(Catalogue(case.studies), workspace),
+        gliomark.load_case(case.folder),
+    )
     store.save_label("P1", str(tmp_path / "sr.dcm"), "ellipses", {})
     store.save_label("P1", str(case.out / "P1_seg.dcm"), "final", {})
     assert workspace.marks(opened).ellipses[0].center == pytest.approx([18, 18, 18], abs=1.5)
