@@ -227,6 +227,8 @@ def test_ellipses_of_an_sr_land_on_the_prepared_case(tmp_path, enhanced):
     ends = apply_affine(np.array(case.origins["t1ce"].to_prepared) @ LPS, in_patient)
     assert ellipse.outline(4) == pytest.approx(ends[[0, 2, 1, 3]], abs=0.01)
 
+    result = gliomark.segment(case.folder, path, model=None).label
+    assert result.codes[*ellipse.center.round().astype(int)]
     with pytest.raises(gliomark.InputError, match="its prepared case's folder"):
         gliomark.load_ellipses(path)
     with pytest.raises(gliomark.InputError, match="no part of P1"):

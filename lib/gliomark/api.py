@@ -57,7 +57,7 @@ def segment(
     given = [ellipses] if isinstance(ellipses, Ellipse | str | PathLike) else list(ellipses)
     drawn = [item for item in given if isinstance(item, Ellipse)]
     if paths := [Path(item) for item in given if not isinstance(item, Ellipse)]:
-        drawn += read_ellipses(*paths)
+        drawn += read_ellipses(*paths, case=None if isinstance(case, Case) else case)
     drawn_on = current.grid if current else None
     if isinstance(scribbles, str | PathLike):
         image = read_image(Path(scribbles))

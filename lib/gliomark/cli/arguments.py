@@ -87,7 +87,7 @@ def build_parser() -> ArgumentParser:
         action="append",
         default=[],
         metavar="PATH",
-        help="JSON or Slicer markups: a file, folder or zip; may be repeated",
+        help="JSON, DICOM SR or Slicer markups (a file, folder or zip); may be repeated",
     )
     command.add_argument("--scribbles", type=Path, metavar="FILE", help="a label map or .seg.nrrd")
     command.add_argument(

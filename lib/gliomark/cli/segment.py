@@ -14,6 +14,7 @@ from gliomark.cases.images import extension_of, read_image
 from gliomark.cases.studies import WORKSPACE_MARKER, CaseFiles, find_cases
 from gliomark.cli.arguments import DEFAULT_WORKSPACE
 from gliomark.errors import ConflictError, InputError, UnpreparedError
+from gliomark.marks.ellipse_files import read_ellipses
 from gliomark.marks.label import label_extension
 from gliomark.workspace.workspace import Workspace, existing_workspace
 lazy from gliomark.preparation.batch import Batch
@@ -61,9 +62,11 @@ def run(
     failed = 0
     for name, files in tqdm(cases.items(), unit="case", disable=single):
         try:
+            # An SR is read in the prepared case's space, which --on and --choose leave.
+            drawn = ellipses and read_ellipses(*ellipses, case=None if on or choose else files)
             result = segment(
                 load(files),
-                ellipses,
+                drawn or ellipses,
                 scribbles,
                 model=None if model == "none" else model,
                 workspace=opened,

@@ -19,8 +19,8 @@ def decode_sr(content: bytes, name: str, files: CaseFiles) -> list[Ellipse]:
     """In the space of a prepared case, on whichever of its series each was drawn."""
     if not (origins := dicom_origins(files)):
         raise InputError(
-            f"{name} is DICOM, but {files.id} was not prepared from DICOM, so the images that it "
-            "refers to are not known."
+            f"{name} is DICOM, but the images that it refers to are not known. Use the case that "
+            "`gliomark prepare` makes from them."
         )
     with opened(content, name, "SR") as report:
         # A report repeats an ellipse for each of its measurements.

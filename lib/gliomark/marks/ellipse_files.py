@@ -85,7 +85,9 @@ def _from_sr(
         found = list(find_cases(Path(case)).values())
         case = found[0] if len(found) == 1 else None
     if case is None:
-        raise InputError(f"{name} is DICOM, and can be read only with its prepared case's folder.")
+        raise InputError(
+            f"{name} is DICOM, and needs its prepared case's folder, in that case's own space."
+        )
     return decode_sr(content, name, case)
 
 
