@@ -1,5 +1,7 @@
 """Reading DICOM series, and keeping names out of what is written."""
 
+import os
+
 import numpy as np
 import pydicom
 import pytest
@@ -45,12 +47,13 @@ def test_itk_places_the_written_series_as_we_do(tmp_path):
 
 
 @pytest.mark.parametrize("enhanced", [False, True])
-def test_run_length_encoding(tmp_path, enhanced):
-    for path in write_series(tmp_path, VOXELS, OBLIQUE, "T2", enhanced=enhanced):
+def test_run_length_encoding_in_a_folder_with_a_latin_1_name(tmp_path, enhanced):
+    folder = tmp_path / os.fsdecode(b"Sch\xe4del")
+    for path in write_series(folder, VOXELS, OBLIQUE, "T2", enhanced=enhanced):
         dataset = pydicom.dcmread(path)
         dataset.compress(pydicom.uid.RLELossless)
         dataset.save_as(path)
-    assert_reads_back(tmp_path)
+    assert_reads_back(folder)
 
 
 @pytest.mark.parametrize("codec", ["JPEG", "JPEG2000"])
@@ -67,6 +70,23 @@ def test_lossless_jpeg(tmp_path, codec):
     path.write_bytes(path.read_bytes()[:-300])
     with pytest.raises(InputError, match="truncated"):
         read(tmp_path)
+
+
+def test_jpeg_ls_is_decoded(tmp_path):
+    """No encoder is at hand, so `stream` holds `plane` ready-made."""
+    plane = np.array([[0, 0, 90, 74], [68, 50, 43, 205], [64, 145, 145, 145], [100, 145, 145, 145]])
+    stream = bytes.fromhex(
+        "ffd8fff7000b080004000401011100ffda0008010100000000"
+        "c000006c80208e01c00000574000006ee6000001bc18000005d800009160ffd9"
+    )
+    for path in write_series(tmp_path, VOXELS[:4, :4], OBLIQUE, "T2"):
+        dataset = pydicom.dcmread(path)
+        dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 8, 8, 7
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+        dataset.add_new("PixelData", "OB", pydicom.encaps.encapsulate([stream]))
+        dataset["PixelData"].is_undefined_length = True
+        dataset.save_as(path)
+    assert_reads_back(tmp_path, np.stack([plane.T] * 12, axis=2))
 
 
 def test_copies_plan_images_and_the_first_echo_are_left_out(tmp_path):

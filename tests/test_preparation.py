@@ -120,7 +120,7 @@ def test_nothing_but_a_prepared_case_is_overwritten(hospital, tmp_path):
     with pytest.raises(gliomark.InputError, match="never written to"):
         gliomark.prepare(root / "raw", root / "raw/out")
     write(tmp_path / good.case / "flair.nii.gz", np.zeros((2, 2, 2)), np.eye(4))
-    assert "were not prepared" in gliomark.prepare(root / "raw", tmp_path)[1].problem
+    assert "were not prepared" in gliomark.prepare(root / "raw", tmp_path)[0].problem
 
 
 def test_a_label_returns_to_the_original_slices(hospital, raw, truth):

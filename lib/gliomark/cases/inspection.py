@@ -62,11 +62,13 @@ def edge_agreement(image: Array) -> dict[Sequence, dict[Sequence, float]]:
     points = points[(values > air).any(axis=1)][:_POINTS]
     ways = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
     shifts = np.concatenate([[(0, 0, 0)], _SHIFT_MM * ways])
-    places = (points[:, None] + 2 * ways + shifts[:, None, None]).clip(0, size - 1)
-    # (shift, point, neighbour, sequence)
+    # The corners of a 4 mm cube give an edge's direction with half the noise of its faces.
+    corners = 2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1
+    places = (points[:, None] + 2 * corners + shifts[:, None, None]).clip(0, size - 1)
+    # (shift, point, corner, sequence)
     around = image.reshape(-1, 4)[np.ravel_multi_index(np.moveaxis(places, 3, 0), size)]
     around = around.astype(np.float32)
-    edges = around[:, :, :3] - around[:, :, 3:]
+    edges = corners.T.astype(np.float32) @ around
     strengths = np.linalg.norm(edges, axis=2)
     # The brain's outline is left out, since one mask may have been cut from all the sequences.
     usable = (around > air).all(axis=2)

@@ -66,7 +66,9 @@ def align(
             raise InputError(f"{sequence.caption} and {anchor.caption}: {error}.") from error
         if outline is None:
             chances.append(brain_chance(images[sequence], view, from_anchor[sequence]))
-    mask = whole(np.mean(chances, axis=0), view) if outline is None else outline
+    # The others can add what a tumour hides on the anchor. They may be slabs, so they take nothing.
+    chance = np.maximum(chances[0], np.mean(chances, axis=0))
+    mask = whole(chance, view) if outline is None else outline
 
     on_stage("registering to the template")
     template, grid = _template()

@@ -43,12 +43,16 @@ class Batch:
         if output.resolve().is_relative_to(self.raw.resolve()):
             raise InputError("The output lies inside the raw folder, which is never written to.")
         output.mkdir(parents=True, exist_ok=True)
-        for name, study in self.studies.items():
+        # Those that are done come first, so that a server can offer them at once.
+        for name in sorted(self.studies, key=lambda name: not (output / name).exists()):
+            study = self.studies[name]
             try:
-                yield _prepare(study, self.choices, output / name, partial(on_stage, name))
-            # RuntimeError is how ITK and torch refuse an image.
-            except (InputError, OSError, RuntimeError, MemoryError) as error:
-                yield Outcome(name, "failed", problem=study.identity.redact(str(error)))
+                outcome = _prepare(study, self.choices, output / name, partial(on_stage, name))
+            # ITK, torch and SciPy each refuse a strange image with types of their own.
+            except Exception as error:
+                cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+                outcome = Outcome(name, "failed", problem=study.identity.redact(cause))
+            yield outcome
 
 
 def _prepare(

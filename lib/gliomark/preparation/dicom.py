@@ -1,5 +1,6 @@
 """DICOM files, classic or multi-frame, read into volumes."""
 
+import tempfile
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -167,9 +168,7 @@ def _pixels(path: Path) -> Array:
             ).value
             if syntax.is_compressed:
                 dataset["PixelData"]  # pydicom notices a truncated file, which GDCM would pad.
-                # SimpleITK has every JPEG decoder built in. pydicom's are further packages.
-                image = sitk.ReadImage(path, sitk.sitkFloat32, "GDCMImageIO")
-                return np.asarray(sitk.GetArrayFromImage(image))
+                return _decompressed(path)
             stored = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
             return np.array(
                 [apply_rescale(plane, _scale(dataset, n)) for n, plane in enumerate(stored)],
@@ -178,6 +177,16 @@ def _pixels(path: Path) -> Array:
     # The decoders raise types of their own. Their messages hold the path, and so maybe a name.
     except Exception as error:
         raise InputError("a file of it is truncated, damaged or in an unknown encoding") from error
+
+
+def _decompressed(path: Path) -> Array:
+    """SimpleITK has every JPEG decoder built in, whereas pydicom's are further packages."""
+    with tempfile.TemporaryDirectory() as folder:
+        if not str(path).isprintable():  # A name that is not UTF-8 makes SimpleITK abort.
+            path, target = Path(folder, "link"), path.absolute()
+            path.symlink_to(target)
+        image = sitk.ReadImage(path, sitk.sitkFloat32, "GDCMImageIO")
+    return np.asarray(sitk.GetArrayFromImage(image))
 
 
 def _scale(dataset: Dataset, frame: int) -> Dataset:

@@ -28,7 +28,8 @@ class Identity:
         words = re.findall(r"[^\W_]{2,}", str(header.get("PatientName") or ""))
         # A short name counts only as a whole word: Li is not in "oblique".
         patterns = {w if len(w) > 3 else rf"(?<![a-z]){w}(?![a-z])" for w in words}
-        if born := re.fullmatch(r"(\d\d)(\d\d)(\d\d)(\d\d)", header.get("PatientBirthDate") or ""):
+        digits = re.sub(r"\D", "", str(header.get("PatientBirthDate") or ""))
+        if born := re.fullmatch(r"(\d\d)(\d\d)(\d\d)(\d\d)", digits):
             year, gap = f"({born[1]})?{born[2]}", r"[-_./ ]?"
             patterns |= {
                 order.replace("}{", f"}}{gap}{{").format(y=year, m=born[3], d=born[4])
@@ -46,7 +47,10 @@ class Identity:
 
     def conceal(self, path: Path) -> str:
         """A path for `reveal`, with a digest in place of each part that names the patient."""
-        parts = [_HIDDEN + digest(part) if self.is_in(part) else part for part in path.parts]
+        # A part that is not text could not be written as JSON.
+        parts = [
+            p if p.isprintable() and not self.is_in(p) else _HIDDEN + digest(p) for p in path.parts
+        ]
         return str(Path(*parts))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydicom import Dataset
+from pydicom.config import disable_value_validation
 from tqdm import tqdm
 
 from gliomark.cases.case import read_scans
@@ -108,6 +109,8 @@ def study_of(files: CaseFiles) -> Study:
     return Study(files.id, series, files=files)
 
 
+# Hospitals' files often bend the standard, and pydicom's warnings would quote their values.
+@disable_value_validation()
 def dicom_studies(folder: Path) -> list[Study]:
     """Grouped by their tags alone, however the files are spread over folders."""
     headers: dict[str, Dataset] = {}

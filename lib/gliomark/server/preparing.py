@@ -29,17 +29,17 @@ class PreparingCatalogue(Catalogue):
     def _prepare(self, batch: Batch) -> None:
         for outcome in batch.run(self.studies):
             self._problems[outcome.case] = outcome.problem
-            self.refresh()
             if outcome.status != "already prepared":
                 logger.info("%s", outcome)
 
     def _find(self) -> dict[str, CaseFiles]:
-        ready = find_cases(self.studies)
+        # In this order, because a case may become ready in between.
+        problems, ready = dict(self._problems), find_cases(self.studies)
         return {
             name: CaseFiles(name, problem=problem or f"{name} is gone from the workspace.")
             if problem or name not in ready
             else ready[name]
-            for name, problem in self._problems.items()
+            for name, problem in problems.items()
         }
 
 
