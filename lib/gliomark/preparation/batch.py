@@ -43,8 +43,9 @@ class Batch:
         if output.resolve().is_relative_to(self.raw.resolve()):
             raise InputError("The output lies inside the raw folder, which is never written to.")
         output.mkdir(parents=True, exist_ok=True)
-        for name, study in self.studies.items():
-            yield prepare_one(study, self.choices, output, partial(on_stage, name))
+        # Those that are done come first, so that a server can offer them at once.
+        for name in sorted(self.studies, key=lambda name: not (output / name).exists()):
+            yield prepare_one(self.studies[name], self.choices, output, partial(on_stage, name))
 
 
 def prepare_one(
@@ -55,9 +56,10 @@ def prepare_one(
 ) -> Outcome:
     try:
         return _prepare(study, choices, output / study.id, on_stage)
-    # RuntimeError is how ITK and torch refuse an image.
-    except (InputError, OSError, RuntimeError, MemoryError) as error:
-        return Outcome(study.id, "failed", problem=study.identity.redact(str(error)))
+    # ITK, torch and SciPy each refuse a strange image with types of their own.
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+        return Outcome(study.id, "failed", problem=study.identity.redact(cause))
 
 
 def _prepare(

@@ -73,7 +73,7 @@ class Catalogue:
         return {}
 
     def await_case(self) -> bool:
-        """Wait until one more case is prepared, or has failed. False if none is left."""
+        """Wait a while for one more case to be prepared. False if none is left."""
         return False
 
     def catch_up(self, name: str) -> None:

@@ -16,36 +16,32 @@ class PreparingCatalogue(Catalogue):
 
     def __init__(self, batch: Batch, prepared: Path) -> None:
         prepared.mkdir(exist_ok=True)
-        self._problems: dict[str, str | None] = {
-            name: f"{name} is waiting to be prepared. Try again in a moment."
-            for name in batch.studies
-        }
+        self._names = list(batch.studies)
+        self._problems: dict[str, str | None] = {}
         super().__init__(prepared)
-        self.waiting, self._progress = set(batch.studies), threading.Condition()
         self.thread = threading.Thread(target=self._prepare, args=(batch,), daemon=True)
         self.thread.start()
 
     def await_case(self) -> bool:
-        with self._progress:
-            if self.waiting:
-                self._progress.wait(1)
-            return bool(self.waiting) and self.thread.is_alive()
+        self.thread.join(0.5)
+        self.refresh()
+        return self.thread.is_alive()
 
     def _prepare(self, batch: Batch) -> None:
         for outcome in batch.run(self.studies):
             self._problems[outcome.case] = outcome.problem
-            self.refresh()
-            with self._progress:
-                self.waiting = self.waiting - {outcome.case}
-                self._progress.notify_all()
             if outcome.status != "already prepared":
                 logger.info("%s", outcome)
 
     def _find(self) -> dict[str, CaseFiles]:
-        ready = find_cases(self.studies)
+        # In this order, because a case may become ready in between.
+        problems, ready = dict(self._problems), find_cases(self.studies)
+        self.waiting = set(self._names) - problems.keys()
+        for name in self.waiting:
+            problems[name] = f"{name} is waiting to be prepared. Try again in a moment."
         return {
-            name: CaseFiles(name, problem=problem or f"{name} is gone from the workspace.")
-            if problem or name not in ready
+            name: CaseFiles(name, problem=problems[name] or f"{name} is gone from the workspace.")
+            if problems[name] or name not in ready
             else ready[name]
-            for name, problem in self._problems.items()
+            for name in self._names
         }
