@@ -26,6 +26,18 @@ class Real:
     scribbles: gliomark.Scribbles
     folder: Path
 
+    @classmethod
+    def of(cls, name):
+        folder = data.DATA / "brats" / name
+        return cls(
+            name,
+            gliomark.load_case(folder),
+            gliomark.load_label(data.reference(name)),
+            gliomark.load_ellipses(data.ellipses(name)),
+            gliomark.load_scribbles(data.scribbles(name)),
+            folder,
+        )
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -36,15 +48,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def real(real_data):
-    folder = real_data / "brats" / CASE
-    return Real(
-        CASE,
-        gliomark.load_case(folder),
-        gliomark.load_label(data.reference(CASE)),
-        gliomark.load_ellipses(data.ellipses(CASE)),
-        gliomark.load_scribbles(data.scribbles(CASE)),
-        folder,
-    )
+    return Real.of(CASE)
 
 
 @pytest.fixture(scope="session")

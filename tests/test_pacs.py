@@ -26,6 +26,8 @@ from gliomark.cases.studies import find_cases
 from gliomark.marks.label_files import decode_label
 from gliomark.pacs import client
 from gliomark.pacs.client import Pacs
+from gliomark.workspace.annotations import Tag
+from tests.conftest import Real
 from tests.ohif import Ohif
 from tests.test_dicom_objects import frames
 
@@ -59,14 +61,26 @@ def label_in(reply):
 
 
 @pytest.fixture(scope="module")
+def real(real_data):
+    return Real.of("BraTS2021_00024")
+
+
+@pytest.fixture(scope="module")
 def hospital(tmp_path_factory, real):
     """Besides the real case, it has four studies with nothing but a localiser."""
     root = tmp_path_factory.mktemp("pacs")
     (files,) = find_cases(real.folder).values()
-    raw = simulate_raw(read_scans(files, files.sequences), 0)
+    raw = simulate_raw(read_scans(files, files.sequences), 24)
     write_study(root / "raw", raw)
     for patient in ("P1", "P2", "P3", "P4", "P5"):
-        write_series(root / "raw", np.ones((8, 8, 1)), np.eye(4), "localizer", patient=patient)
+        write_series(
+            root / "raw",
+            np.ones((8, 8, 1)),
+            np.eye(4),
+            "localizer",
+            patient=patient,
+            SeriesNumber=9,
+        )
     workspace = data.held_out_workspace(root / "workspace")
     with Orthanc(root) as orthanc:
         orthanc.add(path.read_bytes() for path in (root / "raw").rglob("*.dcm"))
@@ -149,7 +163,7 @@ def test_an_ellipse_on_the_original_slices_ends_as_a_seg_in_the_pacs(hospital, r
     assert found > dice(clean, np.eye(4), real.truth) - 0.03
     (kept,) = hospital.get(series, "ellipses").json()["ellipses"]
     np.testing.assert_allclose(kept["center"], drawn[0]["center"], atol=0.01)
-    assert len(hospital.workspace.history(hospital.case, "final")) == 1
+    assert len(hospital.workspace.history(hospital.case, Tag.FINAL)) == 1
 
 
 def test_a_seg_from_elsewhere_becomes_the_final_label(hospital):
@@ -159,7 +173,7 @@ def test_a_seg_from_elsewhere_becomes_the_final_label(hospital):
     seg.file_meta.MediaStorageSOPInstanceUID = seg.SOPInstanceUID
     Pacs(signed_in(hospital.orthanc)).store(seg)
     assert dice(label_in(hospital.get(hospital.case, "final")), np.eye(4), before) > 0.95
-    assert hospital.workspace.history(hospital.case, "final")[-1]["user"] == "PACS"
+    assert hospital.workspace.history(hospital.case, Tag.FINAL)[-1]["user"] == "PACS"
 
 
 def test_work_is_kept_while_the_pacs_is_away_and_sent_when_it_is_back(hospital, real):

@@ -14,6 +14,7 @@ from pydicom import Dataset
 from retrying import RetryError
 
 from gliomark.errors import InputError, UnavailableError
+from gliomark.preparation.dicom import words
 
 PAGE = 200
 _SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 5, 60
@@ -52,10 +53,12 @@ class Pacs:
 
     def studies(self, **matching: str) -> list[Dataset]:
         """Those that hold MR."""
+        # Orthanc returns the first page alone of a search by modality, so that is done here.
         search = partial(
-            self._client.search_for_studies, search_filters={"ModalitiesInStudy": "MR"} | matching
+            self._client.search_for_studies, fields=["ModalitiesInStudy"], search_filters=matching
         )
-        return self._all(search, "StudyInstanceUID")
+        found = self._all(search, "StudyInstanceUID")
+        return [study for study in found if "MR" in words(study.get("ModalitiesInStudy") or "MR")]
 
     def series(self, study: str | None = None, **matching: str) -> list[Dataset]:
         fields = ["StudyInstanceUID", "SeriesDescription", "NumberOfSeriesRelatedInstances"]
@@ -92,15 +95,16 @@ class Pacs:
             )
 
     def _all(self, search: Callable[..., list[dict[str, Any]]], key: str) -> list[Dataset]:
-        """A server may cut a page short, or ignore the offset. So it ends when nothing is new."""
+        """A server may cut a page short, so only an empty one is the last."""
         found: dict[str, Dataset] = {}
         with self._explained():
-            while True:
-                count = len(found)
-                page = map(Dataset.from_json, search(limit=PAGE, offset=count))
-                found |= {str(entry.get(key)): entry for entry in page}
-                if len(found) == count:
-                    return list(found.values())
+            offset = 0
+            while page := search(limit=PAGE, offset=offset):
+                offset, count = offset + len(page), len(found)
+                found |= {str(one.get(key)): one for one in map(Dataset.from_json, page)}
+                if len(found) == count:  # It ignores the offset.
+                    return list(map(Dataset.from_json, search()))
+        return list(found.values())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
