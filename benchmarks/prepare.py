@@ -15,17 +15,13 @@ from nibabel.affines import apply_affine
 import gliomark
 from benchmarks import data
 from benchmarks.raw_scans import RawScan, simulate_raw, write_study
-from gliomark import Ellipse, Label, Workspace
+from gliomark import Label, Workspace
 from gliomark.cases.case import case_of, read_scans
 from gliomark.cases.geometry import Array, Grid, resample
 from gliomark.cases.inspection import misplaced, shows_skull
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.preparation.origin import origin_of
-
-
-def moved(ellipse: Ellipse, movement: Array) -> Ellipse:
-    return Ellipse(apply_affine(movement, ellipse.center), ellipse.semi_axes @ movement[:3, :3].T)
 
 
 def dice(label: Label, movement: Array, truth: Label) -> float:
@@ -78,7 +74,7 @@ def measure(
     )
     for key, (model, marks) in trials.items():
         for kind, opened, move in (("clean", clean, np.eye(4)), ("raw", own, movement)):
-            drawn = [moved(mark, move) for mark in marks]
+            drawn = [mark.moved(move) for mark in marks]
             result = gliomark.segment(opened, drawn, model=model, workspace=held_out)
             row[f"{key}_{kind}"] = dice(result.label, move, truth)
     return row

@@ -159,7 +159,7 @@ def test_an_ellipse_on_the_original_slices_ends_as_a_seg_in_the_pacs(hospital, r
     points = np.concatenate([points for _, _, points in frames(seg)])
     found = overlap((points, scan.grid.voxel_ml), scan.movement, real.truth)
     clean = gliomark.segment(real.case, real.ellipses[0], workspace=held_out).label
-    print(f"Whole tumour: {found:.3f} as a SEG, {dice(clean, np.eye(4), real.truth):.3f} clean")
+    print(f"{found:.3f}")  # noqa: T201  (the manual gives this figure)
     assert found > dice(clean, np.eye(4), real.truth) - 0.03
     (kept,) = hospital.get(series, "ellipses").json()["ellipses"]
     np.testing.assert_allclose(kept["center"], drawn[0]["center"], atol=0.01)

@@ -13,7 +13,7 @@ from scipy import ndimage
 import gliomark
 from benchmarks import data
 from benchmarks.dicom_files import BIRTH_DATE, write_series
-from benchmarks.prepare import dice, measure, moved
+from benchmarks.prepare import dice, measure
 from benchmarks.raw_scans import simulate_raw, with_scalp
 from benchmarks.server import running
 from gliomark.cases.case import read_scans
@@ -137,7 +137,7 @@ def test_marks_on_another_sequence_go_through_its_transform(
     hospital, raw, truth, ellipse, command, tmp_path
 ):
     marks, output = tmp_path / "marks.json", tmp_path / "label.nii.gz"
-    marks.write_text(json.dumps({"ellipses": [moved(ellipse, raw[T1CE].movement).to_json()]}))
+    marks.write_text(json.dumps({"ellipses": [ellipse.moved(raw[T1CE].movement).to_json()]}))
     command("segment", hospital[0] / "studies", "--on", "t1ce", "--ellipses", marks, "-o", output)
     np.testing.assert_allclose(read(output)[1], raw[T1CE].grid.affine, atol=1e-3)
     assert dice(gliomark.load_label(output), raw[T1CE].movement, truth) > 0.9
@@ -146,7 +146,7 @@ def test_marks_on_another_sequence_go_through_its_transform(
 def test_segment_takes_dicom(raw, truth, ellipse, command, tmp_path):
     scan, marks = raw[FLAIR], tmp_path / "marks.json"
     write_series(tmp_path / "raw", scan.voxels, scan.grid.affine, "FLAIR")
-    marks.write_text(json.dumps({"ellipses": [moved(ellipse, scan.movement).to_json()]}))
+    marks.write_text(json.dumps({"ellipses": [ellipse.moved(scan.movement).to_json()]}))
     command("segment", tmp_path / "raw", "--ellipses", marks, "-o", tmp_path / "label.nrrd")
     label = gliomark.load_label(tmp_path / "label.nrrd")
     assert label.grid.has_same_voxels(scan.grid)

@@ -20,5 +20,11 @@ def main() -> None:
         arguments.pop("command")()(**arguments)
     except (InputError, OSError) as error:
         sys.exit(f"gliomark: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in ("deepbet", "highdicom"):
+            raise
+        sys.exit(
+            "gliomark: DICOM and raw scans need: pip install --no-deps deepbet==1.0.2 highdicom"
+        )
     except KeyboardInterrupt:
         sys.exit(130)
