@@ -17,7 +17,7 @@ from tqdm import tqdm
 from gliomark.atomic import write_file
 from gliomark.cases.studies import CaseFiles, find_cases
 from gliomark.networks.model import Model
-from gliomark.training.auto import GPU_PATCHES, AutoRecipe
+from gliomark.training.auto import CPU_PATCHES, AutoRecipe
 from gliomark.training.engine import run_stage
 from gliomark.training.options import Options
 from gliomark.training.recipe import Cohort
@@ -33,7 +33,7 @@ def train_starter(cases: dict[str, CaseFiles], output: Path, steps: int = STEPS)
     with TemporaryDirectory() as empty, tqdm(total=steps, mininterval=30) as bar:
         cohort = Cohort(cases, Workspace(empty), np.random.default_rng(0))
         recipe = AutoRecipe(cohort, Options(start="scratch", steps=steps), None)
-        recipe.patches = GPU_PATCHES
+        recipe.patches = CPU_PATCHES  # So that the recipe is the same on any device.
         (stage,) = recipe.stages()
         run_stage(recipe.network, stage, steps, np.inf, lambda _: bar.update())
     record = {
