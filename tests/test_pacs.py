@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import numpy as np
+import pydicom
 import pytest
 from nibabel.affines import apply_affine
 from pydicom.uid import generate_uid
@@ -111,6 +112,18 @@ def test_any_series_gives_the_label_on_its_own_slices(hospital, real):
         label = label_in(hospital.server.infer("auto", hospital.series[sequence]))
         assert label.grid.has_same_voxels(scan.grid)
         assert dice(label, scan.movement, real.truth) > 0.8
+
+
+def test_a_series_that_the_case_does_not_use_names_it_too(hospital, real, tmp_path):
+    scan = hospital.raw[FLAIR]
+    box = np.s_[::3, ::3, ::2]
+    paths = write_series(
+        tmp_path, scan.voxels[box], scan.grid.crop(box).affine, "ADC", SeriesNumber=20
+    )
+    hospital.orthanc.add(path.read_bytes() for path in paths)
+    label = label_in(hospital.server.infer("auto", pydicom.dcmread(paths[0]).SeriesInstanceUID))
+    assert label.grid.has_same_voxels(scan.grid.crop(box))
+    assert dice(label, scan.movement, real.truth) > 0.75
 
 
 def test_ohif_shows_automatic_and_clicked_labels_where_the_tumour_is(hospital, real):

@@ -38,6 +38,7 @@ class Mirror:
         self.prepared = workspace.path / "prepared"
         self.prepared.mkdir(exist_ok=True)
         self._preparing = threading.Lock()
+        self._failed: dict[tuple[str, ...], str] = {}
         self.relist()
         self._choices = parse_choices(choose, self.studies)
 
@@ -71,7 +72,12 @@ class Mirror:
         listing = sorted(map(signature, series))
         if not self._is_current(case, listing):
             with self._preparing:
-                if not self._is_current(case, listing) and (problem := self._make(case, series)):
+                # One that failed is tried again when more of it has arrived.
+                problem = self._failed.get(attempt := (case, *listing))
+                if not problem and not self._is_current(case, listing):
+                    problem = self._make(case, series)
+                if problem:
+                    self._failed[attempt] = problem
                     return problem
                 with state_of(self.workspace, case) as state:
                     state.prepared_from = listing

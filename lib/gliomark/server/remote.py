@@ -97,7 +97,7 @@ class PacsCatalogue(Catalogue):
         }
 
     def _fetch(self, name: str) -> None:
-        """Once in a run, a case that is here already is checked against the PACS."""
+        """Once in a round, a case that is here already is checked against the PACS."""
         if name in self._checked and name not in self.waiting:
             return
         try:
@@ -110,10 +110,12 @@ class PacsCatalogue(Catalogue):
             problem = str(error)
         if problem:
             self._problems[name] = problem
+        else:
+            self._problems.pop(name, None)
         self.refresh()
         if not problem:
             self.catch_up(name)
-        self._checked.add(name)
+            self._checked.add(name)
 
     def _next_waiting(self) -> str | None:
         return next((name for name in self.mirror.studies if name in self.waiting), None)
@@ -135,6 +137,7 @@ class PacsCatalogue(Catalogue):
 
     def _go_round(self) -> None:
         self.mirror.relist()
+        self._checked.clear()
         self.refresh()
         for files in self._cases.values():
             if not files.problem:
