@@ -212,7 +212,7 @@ def test_ellipses_lie_where_the_mouse_drew_them_on_a_flipped_anisotropic_scan(ap
     corners = (
         CORNERS @ read(data.reference(CASE))[1][:3, :3].T + read(data.reference(CASE))[1][:3, 3]
     )
-    server.http.get("/datastore/").raise_for_status()
+    server.http.get("/datastore/image/info", params={"image": RODS}).raise_for_status()
     page.get_by_label("Search cases").fill("RODS")
     page.get_by_role("button", name=RODS).click()
     expect(page.locator("#case-name")).to_have_text(RODS)

@@ -49,7 +49,9 @@ class Catalogue:
 
     def view(self, image_id: str, sequence: Sequence | None = None) -> View:
         name, _, suffix = image_id.rpartition("@")
-        cases = self.cases
+        if not {image_id, name} & self.cases.keys():
+            self.refresh()  # Its files may have arrived a moment ago.
+        cases = self._cases
         if image_id not in cases and suffix in Sequence:
             image_id, sequence = name, sequence or Sequence(suffix)
         if (files := cases.get(image_id)) is None:
