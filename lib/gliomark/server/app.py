@@ -100,6 +100,7 @@ class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
     def saved(self, case: str) -> bool:
         """Act on a save, and say whether training began."""
         retraining = self.retraining.saved(case)
+        self.store.standby.prepare()
         self.store.catalogue.saved(case)
         return retraining
 

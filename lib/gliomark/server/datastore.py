@@ -25,6 +25,7 @@ from gliomark.selection.queue import Holds
 from gliomark.server.catalogue import Catalogue
 from gliomark.server.drafts import save_with_drafts
 from gliomark.server.parameters import Params, Upload
+from gliomark.server.standby import Standby
 from gliomark.server.view import View
 from gliomark.validation import validated
 from gliomark.workspace.annotations import Tag
@@ -46,6 +47,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
     def __init__(self, catalogue: Catalogue, workspace: Workspace) -> None:
         self.catalogue, self.workspace = catalogue, workspace
         self.holds = Holds()
+        self.standby = Standby(catalogue.studies, workspace.path)
         self.last_marked = -math.inf
         """When an annotator last asked for a label, by `time.monotonic`."""
 

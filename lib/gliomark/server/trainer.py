@@ -1,15 +1,11 @@
 """MONAI Label's training task, run in a child process so that the server keeps answering."""
 
 import json
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
-import psutil
 from monailabel.interfaces.tasks.train import TrainTask
 
 from gliomark.errors import ConflictError
@@ -77,8 +73,6 @@ class Trainer(TrainTask):  # type: ignore[misc]
     def __call__(self, request: dict[str, Any], datastore: CaseDatastore) -> dict[str, Any]:
         """Train and return the model's record. `request["on_start"]` is given the process."""
         job = {
-            "studies": str(datastore.catalogue.studies),
-            "workspace": str(datastore.workspace.path),
             "source": self._source and str(self._source.path),
             "model": self.name,
             "options": self.check(request).model_dump(mode="json"),
@@ -87,16 +81,11 @@ class Trainer(TrainTask):  # type: ignore[misc]
         on_start: Callable[[subprocess.Popen[str]], None] = request.get("on_start", lambda _: None)
         self.progress, outcome = Progress(), {}
         try:
-            with subprocess.Popen(
-                [sys.executable, "-P", "-m", "gliomark.training.worker"],
-                env=os.environ | {"GLIOMARK_JOB": json.dumps(job)},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-            ) as process:
+            with datastore.standby.take() as process:
+                assert process.stdin
+                process.stdin.write(json.dumps(job) + "\n")
+                process.stdin.flush()
                 on_start(process)
-                with suppress(psutil.Error):  # Annotators come first.
-                    psutil.Process(process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 10))
                 for line in process.stdout or ():
                     if line.startswith("{") and line.endswith("}\n"):
                         outcome = json.loads(line)
@@ -107,6 +96,7 @@ class Trainer(TrainTask):  # type: ignore[misc]
                         )
         finally:
             self.progress = None
+            datastore.standby.prepare()
         if "result" in outcome:
             return dict(outcome["result"])
         raise ConflictError(

@@ -42,8 +42,11 @@ _STATUS: dict[type, int] = {
 def create_web_app(app: GliomarkApp) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        if app.store.get_labeled_images():  # Otherwise the first save does this.
+            app.store.standby.prepare()
         yield
         app.jobs.stop()
+        app.store.standby.close()
         app.scorer.stop()
 
     # FastAPI's documentation pages load their scripts from the internet.

@@ -1,6 +1,7 @@
 """Score models on the validation cases, with and without marks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from ignite.engine import Engine
@@ -27,10 +28,15 @@ class Judge:
     """Holds up to `most` validation cases. Only voxels that their labels or marks settle count."""
 
     def __init__(self, cohort: Cohort, most: int) -> None:
+        self._cohort, self.candidates = cohort, sorted(cohort.cases)[:most]
+
+    @cached_property
+    def _questions(self) -> list[_Question]:
+        """Read when first needed, so that training begins at once."""
         try:
-            self._questions = cohort.pool(_question, "a target", sorted(cohort.cases)[:most]).fill()
+            return self._cohort.pool(_question, "a target", self.candidates).fill()
         except ConflictError:
-            self._questions = []
+            return []
 
     def __len__(self) -> int:
         return len(self._questions)

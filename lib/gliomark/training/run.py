@@ -53,7 +53,7 @@ def run_training(
     progress = Progress(best_metric=0.0)
     try:
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
-        judged = len(judge) * (2 if served else 1) + 1.5 * len(by_role["test"])
+        judged = len(judge.candidates) * (2.5 if served else 1.5) + 1.5 * len(by_role["test"])
         reserve = recipe.seconds_per_case * judged + 0.3
         steps = _run_stages(
             recipe, judge, options.steps, began, began + seconds - reserve, progress, report
@@ -111,7 +111,7 @@ def _run_stages(
     progress: Progress,
     report: Callable[[Progress], None],
 ) -> dict[str, int]:
-    validated, validating = time.time(), recipe.seconds_per_case * len(judge)
+    validated, validating = time.time(), recipe.seconds_per_case * len(judge.candidates)
     steps = {}
     for stage in recipe.stages():
 

@@ -1,11 +1,18 @@
-"""Run training as a child process: a job comes in and events go out, as lines of JSON."""
+"""Run training as a child process: a job comes in and events go out, as lines of JSON.
+
+Its arguments are the studies and the workspace. It gets ready while it waits for its job.
+"""
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 from gliomark.cases.studies import find_cases
@@ -17,9 +24,15 @@ from gliomark.workspace.workspace import Workspace
 
 
 def main() -> None:
-    job = json.loads(os.environ["GLIOMARK_JOB"])
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    reported = 0.0
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this.
+    studies, workspace, line = Path(sys.argv[1]), Workspace(sys.argv[2]), Future[bytes]()
+    threading.Thread(target=_listen, args=(line,), daemon=True).start()
+    # torch's optimisers import the second when they are first used.
+    for module in ("gliomark.training.auto", "torch._dynamo"):
+        import_module(module)
+    with suppress(InputError, OSError):  # The job will report it.
+        workspace.annotated()
+    job, reported = json.loads(line.result()), 0.0
 
     def report(progress: Progress) -> None:
         nonlocal reported
@@ -29,7 +42,7 @@ def main() -> None:
 
     try:
         options = trainable(job["model"]).options.model_validate(job["options"])
-        cases, workspace = find_cases(Path(job["studies"])), Workspace(job["workspace"])
+        cases = find_cases(studies)
         source = Workspace(job["source"]) if job["source"] else None
         _send(
             result=run_training(
@@ -45,9 +58,12 @@ def _send(**event: object) -> None:
     sys.stdout.flush()
 
 
-def _end_with_parent() -> None:
+def _listen(job: Future[bytes]) -> None:
     """The parent holds our standard input open for as long as it lives, however it ends."""
-    os.read(0, 1)
+    with open(0, "rb", buffering=0) as parent:  # A buffer's lock would hold up our exit.
+        if line := parent.readline():
+            job.set_result(line)
+            parent.read()
     os._exit(1)
 
 
