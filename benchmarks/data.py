@@ -34,11 +34,15 @@ def scribbles(case: str) -> Path:
 def link_studies(folder: Path, cases: Iterable[str]) -> Path:
     """A studies folder of links to the scans, without their labels."""
     for case in cases:
-        (folder / case).mkdir(parents=True)
-        for scan in (DATA / "brats" / case).iterdir():
-            if scan != reference(case):
-                (folder / case / scan.name).symlink_to(scan)
+        link_case(folder / case, case)
     return folder
+
+
+def link_case(folder: Path, case: str) -> None:
+    folder.mkdir(parents=True)
+    for scan in (DATA / "brats" / case).iterdir():
+        if scan != reference(case):
+            (folder / scan.name).symlink_to(scan)
 
 
 def held_out_workspace(folder: Path | str) -> Workspace:

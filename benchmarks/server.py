@@ -39,6 +39,17 @@ class Server:
         self.http.post(f"/train/{model}", json=options).raise_for_status()
         return self.wait_for_training()
 
+    def first_step(self, model: str = "auto", **options: Any) -> float:
+        """Start training, and return the seconds until it reports a step."""
+        began = time.perf_counter()
+        status = self.http.post(f"/train/{model}", json=options).raise_for_status().json()
+        while not status.get("progress", {}).get("steps"):
+            if "end_ts" in status:
+                raise RuntimeError(status["details"][-1])
+            time.sleep(0.03)
+            status = self.http.get("/train/").json()
+        return time.perf_counter() - began
+
     def wait_for_training(self) -> dict[str, Any]:
         while (status := self.http.get("/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
             time.sleep(0.3)

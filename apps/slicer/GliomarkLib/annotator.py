@@ -54,7 +54,7 @@ class Annotator:
         return cases
 
     def next_case(self) -> str:
-        sample = self.client.post("/activelearning/informative")
+        sample = self.client.post("/activelearning/informative", wait=True)
         if not sample:
             raise GliomarkError("No case is waiting. Any that are left are with other annotators.")
         opened = self.open(sample["id"])

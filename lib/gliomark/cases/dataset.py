@@ -22,10 +22,14 @@ class Dataset:
     segments: tuple[Segment, ...]
 
 
-def dataset_of(folder: Path) -> Dataset | None:
-    """The description in a folder, or beside it if it is `imagesTr` or the like."""
+def description_paths(folder: Path) -> list[Path]:
+    """A folder's description lies in it, or beside it if it is `imagesTr` or the like."""
     nested = folder.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS
-    for path in (folder / "dataset.json", folder.parent / "dataset.json")[: 1 + nested]:
+    return [folder / "dataset.json", folder.parent / "dataset.json"][: 1 + nested]
+
+
+def dataset_of(folder: Path) -> Dataset | None:
+    for path in description_paths(folder):
         if path.is_file():
             try:
                 return _parse(json.loads(read_file(path)))

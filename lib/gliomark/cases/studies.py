@@ -3,14 +3,21 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gliomark.cases.dataset import IMAGE_FOLDERS, LABEL_FOLDERS, Dataset, dataset_of
+from gliomark.cases.dataset import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    Dataset,
+    dataset_of,
+    description_paths,
+)
 from gliomark.cases.images import Segment, extension_of
 from gliomark.cases.sequences import Sequence, split_ending, split_sequence
 from gliomark.errors import NotFoundError
+from gliomark.stamps import Stamp, stamp
 
 WORKSPACE_MARKER = "gliomark-workspace.json"
 PREPARATION_RECORD = "preparation.json"
@@ -18,7 +25,7 @@ _SKIPPED_FOLDERS = {"__macosx", "derivatives", "sourcedata"}
 _LABEL_WORDS = r"seg|label|segmentation"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Source:
     """A file, and the channel to take if it is 4D."""
 
@@ -57,7 +64,7 @@ class CaseFiles:
         return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats)
 
     def add_scan(self, sequence: Sequence, source: Source) -> None:
-        if (other := self.scans.setdefault(sequence, source)) != source:
+        if (other := self.scans.setdefault(sequence, source)) is not source and other != source:
             self.others.append(source.path)
             self.problem = (
                 f"{self.id} has two {sequence.caption} scans, {other.path.name} and "
@@ -67,60 +74,170 @@ class CaseFiles:
 
 def find_cases(studies: Path) -> dict[str, CaseFiles]:
     """Every case under a folder, by id, in order."""
-    cases = _collect(studies)
-    return {name: case for name, case in cases.items() if case.scans or case.problem}
+    return Listing(studies).cases()
 
 
 def find_labels(folder: Path) -> dict[str, CaseFiles]:
     """Every case under a folder that has a label. A plain `CASE.nii.gz` counts as one."""
-    cases = _collect(folder, plain_files_are_labels=True)
-    return {name: case for name, case in cases.items() if case.labels}
+    return Listing(folder, of_labels=True).cases()
 
 
-def _collect(root: Path, *, plain_files_are_labels: bool = False) -> dict[str, CaseFiles]:
-    if not root.is_dir():
-        raise NotFoundError(f"{root} is not a folder.")
-    root = Path(os.path.abspath(root))  # noqa: PTH100  (resolve() would rename a linked case)
-    cases: dict[str, CaseFiles] = {}
-    homes: dict[str, tuple[str, ...]] = {}
-    for path, folders, dataset in _walk(root, (), None, frozenset()):
-        stem = re.sub(r"\.(nii|nii\.gz|nrrd|dcm)$", "", path.name, flags=re.IGNORECASE)
-        if "scribbles" in stem.lower():
-            continue
+@dataclass(frozen=True, slots=True)
+class _Image:
+    """What a file's name and place say about it."""
+
+    case: str
+    path: Path
+    scans: dict[Sequence, Source]
+    is_label: bool
+    label_names: tuple[Segment, ...]
+    home: tuple[str, ...] | None
+    """The folder names that all scans and labels of its case must share."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Folder:
+    stamps: dict[str, Stamp | None]
+    """Of all that its entries depend on."""
+    settled: bool
+    real: str
+    inherited: Dataset | None
+    dataset: Dataset | None
+    entries: list[_Image | str]
+    """Its images, and the names of its subfolders, in order."""
+
+    def is_current(self) -> bool:
+        return self.settled and all(stamp(path) == old for path, old in self.stamps.items())
+
+
+class Listing:
+    """The cases under a folder. Asked again, it reads only the folders that have changed."""
+
+    def __init__(self, root: Path, *, of_labels: bool = False) -> None:
+        self._given, self._of_labels = root, of_labels
+        self._root = Path(os.path.abspath(root))  # noqa: PTH100  (resolve() would rename a link)
+        self._folders: dict[tuple[str, ...], _Folder] = {}
+        self._cases: dict[str, CaseFiles] = {}
+
+    def cases(self) -> dict[str, CaseFiles]:
+        """By id, in order. What was returned is never changed."""
+        if not self._given.is_dir():
+            raise NotFoundError(f"{self._given} is not a folder.")
+        current = {place: old for place, old in self._folders.items() if old.is_current()}
+        if not current or len(current) < len(self._folders):
+            found: dict[tuple[str, ...], _Folder] = {}
+            cases = _assemble(self._walk((), (), None, (), current, found))
+            self._folders, self._cases = (
+                found,
+                {
+                    name: case
+                    for name, case in cases.items()
+                    if (case.labels if self._of_labels else case.scans or case.problem)
+                },
+            )
+        return self._cases
+
+    def _walk(
+        self,
+        place: tuple[str, ...],
+        names: tuple[str, ...],
+        dataset: Dataset | None,
+        above: tuple[str, ...],
+        current: dict[tuple[str, ...], _Folder],
+        found: dict[tuple[str, ...], _Folder],
+    ) -> Iterator[_Image]:
+        """`names` are those of the folders on the way to `place` that make up a case id."""
+        folder = current.get(place)
+        if folder is None or folder.inherited != dataset:
+            folder = self._read(self._root.joinpath(*place), names, dataset)
+        if folder.real in above:
+            return
+        found[place] = folder
+        for entry in folder.entries:
+            if isinstance(entry, _Image):
+                yield entry
+            else:
+                inner = () if entry.lower() in IMAGE_FOLDERS + LABEL_FOLDERS else (*names, entry)
+                yield from self._walk(
+                    (*place, entry), inner, folder.dataset, (*above, folder.real), current, found
+                )
+
+    def _read(self, folder: Path, names: tuple[str, ...], inherited: Dataset | None) -> _Folder:
+        stamps = {str(folder): stamp(folder)}  # Taken first, so that no change slips through.
+        try:
+            with os.scandir(folder) as scan:
+                held = {entry.name: entry for entry in scan}
+        except (PermissionError, FileNotFoundError, NotADirectoryError):
+            held = {}
+        dataset, entries = inherited, list[_Image | str]()
+        if held and WORKSPACE_MARKER not in held and os.access(folder, os.X_OK):
+            if "dataset.json" in held or folder.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS:
+                stamps |= {str(path): stamp(path) for path in description_paths(folder)}
+                dataset = dataset_of(folder) or inherited
+            for name, entry in sorted(held.items()):
+                lower = name.lower()
+                if lower.startswith(".") or lower in _SKIPPED_FOLDERS:
+                    continue
+                if os.path.isdir(entry):  # noqa: PTH112
+                    entries.append(name)
+                elif extension_of(lower) or _is_dicom_label(lower):
+                    if "scribbles" not in lower:
+                        entries.append(self._describe(folder, name, names, dataset))
+                elif entry.is_symlink():  # It may lead to a folder once a disk is mounted.
+                    stamps[entry.path] = stamp(entry)
+        settled = not any(one and one.recent for one in stamps.values())
+        return _Folder(stamps, settled, os.path.realpath(folder), inherited, dataset, entries)
+
+    def _describe(
+        self, folder: Path, file: str, names: tuple[str, ...], dataset: Dataset | None
+    ) -> _Image:
+        path, parent = folder / file, folder.name.lower()
+        stem = re.sub(r"\.(nii|nii\.gz|nrrd|dcm)$", "", file, flags=re.IGNORECASE)
         prefix, scans = _identify(path, stem, dataset)
         named_label = split_ending(stem, _LABEL_WORDS)
-        is_plain = prefix == stem and not folders and path.parent.name.lower() not in IMAGE_FOLDERS
+        is_plain = prefix == stem and not names and parent not in IMAGE_FOLDERS
         is_label = (
-            named_label is not None
-            or path.parent.name.lower() in LABEL_FOLDERS
-            or (is_plain and plain_files_are_labels)
+            named_label is not None or parent in LABEL_FOLDERS or (is_plain and self._of_labels)
         )
         if is_label:
             prefix, scans = stem if named_label is None else named_label, {}
 
         bids = re.match(r"sub-[A-Za-z0-9]+(_ses-[A-Za-z0-9]+)?(?=_|$)", stem)
-        bids = (
-            bids
-            if not folders or any(re.fullmatch(r"sub-[A-Za-z0-9]+", f) for f in folders)
-            else None
+        if bids and names and not any(re.fullmatch(r"sub-[A-Za-z0-9]+", name) for name in names):
+            bids = None
+        case = bids[0] if bids else "_".join(names) or prefix or self._root.name
+        return _Image(
+            unicodedata.normalize("NFC", case),
+            path,
+            scans,
+            is_label,
+            dataset.segments if dataset else (),
+            names if not bids and (scans or is_label) else None,
         )
-        name = bids[0] if bids else "_".join(folders) or prefix or root.name
-        name = unicodedata.normalize("NFC", name)
-        case = cases.setdefault(name, CaseFiles(name))
-        if not bids and (scans or is_label) and homes.setdefault(name, folders) != folders:
+
+
+def _assemble(images: Iterable[_Image]) -> dict[str, CaseFiles]:
+    cases: dict[str, CaseFiles] = {}
+    homes: dict[str, tuple[str, ...]] = {}
+    for image in images:
+        if (case := cases.get(name := image.case)) is None:
+            case = cases[name] = CaseFiles(name)
+        if image.home is not None and homes.setdefault(name, image.home) != image.home:
             case.problem = f"Files in two folders both give the case id {name}. Rename one."
-        for sequence, source in scans.items():
+        for sequence, source in image.scans.items():
             case.add_scan(sequence, source)
-        if is_label:
-            case.labels.append(path)
-            case.label_names = dataset.segments if dataset else ()
-        elif not scans:
-            case.others.append(path)
+        if image.is_label:
+            case.labels.append(image.path)
+            case.label_names = image.label_names
+        elif not image.scans:
+            case.others.append(image.path)
 
     for name, case in cases.items():
+        if case.scans or not case.others:
+            continue
         # In a flat folder, CASE_adc or CASE_mask is an extra file of CASE, not a broken case.
         owner = cases.get(re.sub(r"[-_.][^-_.]+$", "", name))
-        if case.others and not case.scans and not (owner and owner.scans):
+        if not (owner and owner.scans):
             files = ", ".join(path.name for path in case.others)
             case.problem = (
                 f"The name of {files} does not say which sequence it holds. End it in "
@@ -146,24 +263,3 @@ def _identify(path: Path, stem: str, dataset: Dataset | None) -> tuple[str, dict
 
 def _is_dicom_label(name: str) -> bool:
     return split_ending(name, rf"({_LABEL_WORDS})\.dcm") is not None
-
-
-def _walk(
-    folder: Path, names: tuple[str, ...], dataset: Dataset | None, above: frozenset[Path]
-) -> Iterator[tuple[Path, tuple[str, ...], Dataset | None]]:
-    """Each image, the folder names that make up its case id, and the dataset that describes it."""
-    real = folder.resolve()
-    if real in above or not os.access(folder, os.R_OK | os.X_OK):
-        return
-    if (folder / WORKSPACE_MARKER).exists():
-        return
-    dataset = dataset_of(folder) or dataset
-    for path in sorted(folder.iterdir()):
-        lower = path.name.lower()
-        if lower.startswith(".") or lower in _SKIPPED_FOLDERS:
-            continue
-        if path.is_dir():
-            shared = lower in (*IMAGE_FOLDERS, *LABEL_FOLDERS)
-            yield from _walk(path, () if shared else (*names, path.name), dataset, above | {real})
-        elif extension_of(lower) or _is_dicom_label(lower):
-            yield path, names, dataset

@@ -1,6 +1,6 @@
 """What a model makes of an unmarked case, and how sure it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import entr
@@ -26,6 +26,8 @@ class Assessment:
     """The look of the scan and its lesion, in units that are about as telling as each other."""
     center: list[float] | None
     """RAS: the middle of the lesion's widest axial slice. None if it finds no lesion."""
+    slices: dict[str, dict[str, int]] = field(default_factory=dict)
+    """That slice in each sequence as it is stored, as `Grid.axial_slice` gives it."""
 
 
 def assess(case: Case, model: Model) -> Assessment:
@@ -45,7 +47,8 @@ def assess(case: Case, model: Model) -> Assessment:
         center = grid.to_world(widest_axial_middle(lesion)).round(1).tolist()
         doubt = float(1 - tissues.max(axis=0).mean()) if model.tissues else 1
     profile = _profile(case.image[_LATTICE], head, lesion, tissues)
-    return Assessment(float(uncertainty), doubt, profile.round(3).tolist(), center)
+    slices = {s.value: stored.axial_slice(center) for s, stored in case.grids.items() if center}
+    return Assessment(float(uncertainty), doubt, profile.round(3).tolist(), center, slices)
 
 
 def _profile(image: Array, head: Array, lesion: Array, tissues: Array) -> Array:

@@ -13,10 +13,10 @@ def candidates(cases: dict[str, CaseFiles], workspace: Workspace) -> list[str]:
     """The cases with nothing saved; failing that, those with no final label; failing that, all."""
     usable = [name for name, files in cases.items() if not files.problem]
     unlabelled = [name for name in usable if not cases[name].labels]
-    saved = workspace.annotated()
+    saved = workspace.saved_tags()
     return (
         [name for name in unlabelled if name not in saved]
-        or [name for name in unlabelled if Tag.FINAL not in workspace.tags(name)]
+        or [name for name in unlabelled if Tag.FINAL not in saved[name]]
         or usable
     )
 
@@ -43,6 +43,7 @@ class Holds:
 
     def open_to(self, user: str, cases: list[str]) -> tuple[list[str], list[str]]:
         """Those that no one holds, and the user's own, the longest held first."""
-        own = [case for case in cases if self.holder(case) == user]
-        free = [case for case in cases if self.holder(case) is None]
+        holders = {case: self.holder(case) for case in self._holds.copy()}
+        own = [case for case in cases if holders.get(case) == user]
+        free = [case for case in cases if holders.get(case) is None]
         return free, sorted(own, key=lambda case: self._holds[case][1])

@@ -1,18 +1,21 @@
 """The cases that the server offers: listed from the studies folder, and cached once opened."""
 
+import logging
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from pathlib import Path
 
-from gliomark.cases.case import Case, read_case
+from gliomark.cases.case import Case
 from gliomark.cases.geometry import Grid
 from gliomark.cases.sequences import Sequence
-from gliomark.cases.studies import CaseFiles, find_cases
+from gliomark.cases.studies import CaseFiles, Listing
 from gliomark.errors import InputError, NotFoundError
+from gliomark.server.open_cases import OpenCases
 from gliomark.server.view import View
 
-OPEN_CASES = 6
+logger = logging.getLogger(__name__)
+
+SMALL_COHORT = 100
 
 
 class Catalogue:
@@ -20,36 +23,56 @@ class Catalogue:
         self.studies = studies
         self.waiting: set[str] = set()
         """The cases that are listed, but still to be prepared."""
-        # One reader, because reading is where memory peaks.
-        reader = ThreadPoolExecutor(1)
-        # Futures are cached, so that requests which arrive together share one reading.
-        self._read = lru_cache(OPEN_CASES)(
-            lambda name, _: reader.submit(read_case, self._cases[name])
-        )
+        self.opened = OpenCases()
+        self._listing, self._refreshing = Listing(studies), threading.Lock()
         self.refresh()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def refresh(self) -> None:
-        began = time.monotonic()
-        self._cases = self._find()
-        self._listed, self._listing_time = time.monotonic(), time.monotonic() - began
+        with self._refreshing:
+            began = time.monotonic()
+            self._cases = self._find()
+            self._listed, self._listing_time = time.monotonic(), time.monotonic() - began
 
     def _find(self) -> dict[str, CaseFiles]:
-        return find_cases(self.studies)
+        return self._listing.cases()
+
+    @property
+    def is_small(self) -> bool:
+        return len(self._cases) <= SMALL_COHORT
 
     @property
     def cases(self) -> dict[str, CaseFiles]:
-        """New and removed files are noticed, while listing takes at most 1% of the time."""
-        if time.monotonic() - self._listed > 100 * self._listing_time:
+        """New and removed files are noticed. In a large cohort, no request waits for that."""
+        if self.is_small and self._is_due():
             self.refresh()
         return self._cases
 
+    def _is_due(self) -> bool:
+        """Listing gets a twentieth of the time."""
+        return time.monotonic() - self._listed > 20 * self._listing_time
+
+    def _watch(self) -> None:
+        """Polling, unlike the system's notifications, works on network drives and through links."""
+        complaint = None
+        while True:
+            time.sleep(1)
+            try:
+                if not self.is_small and self._is_due():
+                    self.refresh()
+                    complaint = None
+            except (InputError, OSError) as error:
+                if complaint != (complaint := str(error)):
+                    logger.warning("The list of cases stays as it was: %s", error)
+
     @property
     def ready(self) -> dict[str, CaseFiles]:
-        return {name: files for name, files in self.cases.items() if name not in self.waiting}
+        cases, waiting = self.cases, self.waiting
+        return {n: files for n, files in cases.items() if n not in waiting} if waiting else cases
 
     def view(self, image_id: str, sequence: Sequence | None = None) -> View:
         name, _, suffix = image_id.rpartition("@")
-        if not {image_id, name} & self.cases.keys():
+        if self.cases.keys().isdisjoint((image_id, name)):
             self.refresh()  # Its files may have arrived a moment ago.
         cases = self._cases
         if image_id not in cases and suffix in Sequence:
@@ -64,10 +87,7 @@ class Catalogue:
 
     def open(self, view: View) -> tuple[Case, Grid]:
         """The case, and the grid of the volume that the client has."""
-        reading = self._read(view.files.id, view.files.fingerprint())
-        if reading.exception():
-            self._read.cache_clear()  # The cause may pass.
-        case = reading.result()
+        case = self.opened.get(view.files)
         return case, view.grid_of(case)
 
     def describe(self, view: View) -> dict[str, str | None]:

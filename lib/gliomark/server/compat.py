@@ -1,24 +1,26 @@
 """What monailabel 0.8.5 needs in order to run on current libraries, and to run safely."""
 
 import sys
-from types import ModuleType
-from typing import NoReturn
+from importlib import import_module
+
+_USED = ("interfaces.app", "interfaces.tasks.batch_infer", "utils.others.generic")
 
 
 def adapt_monailabel() -> None:
-    # Its app class imports these DICOM converters. They need pydicom-seg, which fails with
-    # pydicom 3, and all of ITK. Nothing that we serve calls them.
-    converters = ModuleType("monailabel.datastore.utils.convert")
-    for name in ("binary_to_image", "dicom_to_nifti", "nifti_to_dicom_seg"):
-        setattr(converters, name, _unavailable)
-    sys.modules.setdefault(converters.__name__, converters)
+    # These import much that we never call: all of MONAI, which takes seconds, and DICOM converters
+    # that need pydicom-seg, which fails with pydicom 3. So their own imports are made lazy.
+    mode, chosen = sys.get_lazy_imports(), sys.get_lazy_imports_filter()
+    sys.set_lazy_imports_filter(lambda importer, *_: str(importer).startswith("monailabel."))
+    sys.set_lazy_imports("all")
+    try:
+        for module in _USED:
+            import_module(f"monailabel.{module}")
+    finally:
+        sys.set_lazy_imports(mode)
+        sys.set_lazy_imports_filter(chosen)
 
     from monailabel.config import settings
 
     # Sessions copy uploaded scans into the home folder, and scoring starts a stock subprocess.
     settings.MONAI_LABEL_SESSIONS = False
     settings.MONAI_LABEL_AUTO_UPDATE_SCORING = False
-
-
-def _unavailable(*_: object, **__: object) -> NoReturn:
-    raise NotImplementedError("gliomark does not use MONAI Label's DICOM converters.")

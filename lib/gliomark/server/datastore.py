@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from gliomark.cases.images import encode_image, read_file
+from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError, NotFoundError
 from gliomark.marks.ellipse_files import encode_ellipses
 from gliomark.marks.label_files import (
@@ -49,7 +50,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         self.holds = Holds()
         self.standby = Standby(catalogue.studies, workspace.path)
         self.last_marked = -math.inf
-        """When an annotator last asked for a label, by `time.monotonic`."""
+        """When an annotator last asked for a case or a label, by `time.monotonic`."""
 
     def annotating[T](self, case: str, user: str, segment: Callable[[], T]) -> T:
         """Do an annotator's work, before which background scoring gives way."""
@@ -71,18 +72,18 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
 
     def get_labeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
         """With no tag, the cases with anything saved."""
-        saved, cases = self.workspace.annotated(), self.catalogue.cases
+        saved, cases = self.workspace.saved_tags(), self.catalogue.cases
         done = [name for name, files in cases.items() if files.labels or name in saved]
-        return [
-            name for name in done if not label_tag or label_tag in self.get_labels_by_image_id(name)
-        ]
+        if label_tag:
+            return [name for name in done if label_tag in _tags(cases[name], saved)]
+        return done
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
         return sorted(set(self.list_images()) - set(self.get_labeled_images(label_tag)))
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        supplied = [Tag.FINAL] if self.catalogue.cases[image_id].labels else []
-        return {tag.value: image_id for tag in (*self.workspace.tags(image_id), *supplied)}
+        tags = _tags(self.catalogue.cases[image_id], self.workspace.saved_tags())
+        return {tag.value: image_id for tag in tags}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
         return self.get_labels_by_image_id(image_id).get(tag, "")
@@ -94,10 +95,11 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         return [{"image": name, "label": name} for name in self.get_labeled_images()]
 
     def json(self) -> dict[str, Any]:
+        saved = self.workspace.saved_tags()
         objects = {
             name: {
                 "image": {"info": {"sequences": files.sequences, "problem": files.problem}},
-                "labels": {tag: {"info": {}} for tag in self.get_labels_by_image_id(name)},
+                "labels": {tag: {"info": {}} for tag in _tags(files, saved)},
             }
             for name, files in self.catalogue.cases.items()
         }
@@ -207,6 +209,11 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         raise RefusedError("Names and records cannot be edited.")
 
     set_name = set_description = update_image_info = update_label_info = _keep_as_is
+
+
+def _tags(files: CaseFiles, saved: Mapping[str, list[Tag]]) -> list[Tag]:
+    """With the label that lies beside the scans."""
+    return saved.get(files.id, []) + [Tag.FINAL] * bool(files.labels)
 
 
 def _tag(name: str) -> Tag:

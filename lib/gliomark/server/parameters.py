@@ -37,6 +37,7 @@ class Params(BaseModel, extra="allow"):
 
 class SampleParams(Params):
     sequence: Sequence | None = None
+    wait: bool | None = None
 
 
 class InferParams(Params):

@@ -4,7 +4,7 @@ import logging
 import threading
 from pathlib import Path
 
-from gliomark.cases.studies import CaseFiles, find_cases
+from gliomark.cases.studies import CaseFiles
 from gliomark.server.catalogue import Catalogue
 lazy from gliomark.preparation.batch import Batch
 
@@ -35,7 +35,7 @@ class PreparingCatalogue(Catalogue):
 
     def _find(self) -> dict[str, CaseFiles]:
         # In this order, because a case may become ready in between.
-        problems, ready = dict(self._problems), find_cases(self.studies)
+        problems, ready = dict(self._problems), super()._find()
         self.waiting = set(self._names) - problems.keys()
         for name in self.waiting:
             problems[name] = f"{name} is waiting to be prepared. Try again in a moment."

@@ -11,7 +11,7 @@ from functools import lru_cache
 lazy from pydicom import Dataset
 
 from gliomark.cases.sequences import Sequence
-from gliomark.cases.studies import CaseFiles, find_cases
+from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError, UnavailableError
 from gliomark.server.catalogue import Catalogue
 from gliomark.server.view import View
@@ -87,7 +87,7 @@ class PacsCatalogue(Catalogue):
                 self.catch_up(self.view(study[1]).files.id)
 
     def _find(self) -> dict[str, CaseFiles]:
-        ready, names = find_cases(self.studies), list(self.mirror.studies)
+        ready, names = super()._find(), list(self.mirror.studies)
         self.waiting = set(names) - ready.keys() - self._problems.keys()
         return {
             name: ready[name]

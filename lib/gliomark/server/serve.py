@@ -1,6 +1,7 @@
 """Listen on this machine."""
 
 import ctypes
+import gc
 import logging
 import platform
 import socket
@@ -57,4 +58,5 @@ def serve(
     config = uvicorn.Config(
         create_web_app(app), log_level="warning", proxy_headers=False, timeout_graceful_shutdown=5
     )
+    gc.freeze()  # Or each full collection would stop all requests to walk torch's modules.
     uvicorn.Server(config).run([listener])

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from gliomark.server.priority import lower_process
 
 type Worker = subprocess.Popen[str]
 
@@ -45,8 +45,7 @@ class Standby:
             stdout=subprocess.PIPE,
             text=True,
         )
-        with suppress(psutil.Error):  # Annotators come first.
-            psutil.Process(worker.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 10))
+        lower_process(worker.pid)
         return worker
 
 

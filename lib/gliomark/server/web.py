@@ -1,6 +1,7 @@
 """The web application: routes, guards, and errors that name their cause."""
 
 import logging
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -44,6 +45,7 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if app.store.get_labeled_images():  # Otherwise the first save does this.
             app.store.standby.prepare()
+        threading.Thread(target=app.scorer.recall, daemon=True).start()
         yield
         app.jobs.stop()
         app.store.standby.close()

@@ -21,7 +21,7 @@ from gliomark.networks.model import Model
 from gliomark.networks.starter import starter_record
 from gliomark.segmentation.pipeline import segment_case
 from gliomark.selection.assessment import assess
-from gliomark.selection.informative import rank
+from gliomark.selection.informative import Ranking
 from gliomark.training.options import Options
 from gliomark.training.run import run_training
 from gliomark.workspace.workspace import Workspace, scattered
@@ -123,11 +123,11 @@ def campaign(
 def _most_informative(
     pool: dict[str, CaseFiles], waiting: list[str], model: Model, count: int
 ) -> list[str]:
-    known = {name: assess(read_case(files), model) for name, files in pool.items()}
+    ranking = Ranking({name: assess(read_case(files), model) for name, files in pool.items()})
     chosen: list[str] = []
     for _ in range(count):
-        left = {name: known[name] for name in waiting if name not in chosen}
-        chosen.append(rank(left, [known[name] for name in known if name not in left])[0][0])
+        _, ranked = ranking.order(name for name in waiting if name not in chosen)
+        chosen.append(next(ranked)[0])
     return chosen
 
 

@@ -30,10 +30,11 @@ class Cohort:
 
     def having(self, tag: Tag) -> list[str]:
         """The ids of the cases with this saved, in a fixed order."""
+        saved = self.workspace.saved_tags()
         return scattered(
             name
             for name, files in self.cases.items()
-            if tag in self.workspace.tags(name) or (tag is Tag.FINAL and files.labels)
+            if tag in saved.get(name, ()) or (tag is Tag.FINAL and files.labels)
         )
 
     def pool[T](

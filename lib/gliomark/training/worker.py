@@ -15,7 +15,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
-from gliomark.cases.studies import find_cases
+from gliomark.cases.studies import Listing
 from gliomark.errors import InputError
 from gliomark.training.catalogue import trainable
 from gliomark.training.progress import Progress
@@ -25,12 +25,13 @@ from gliomark.workspace.workspace import Workspace
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this.
-    studies, workspace, line = Path(sys.argv[1]), Workspace(sys.argv[2]), Future[bytes]()
+    studies, workspace, line = Listing(Path(sys.argv[1])), Workspace(sys.argv[2]), Future[bytes]()
     threading.Thread(target=_listen, args=(line,), daemon=True).start()
     # torch's optimisers import the second when they are first used.
     for module in ("gliomark.training.auto", "torch._dynamo"):
         import_module(module)
     with suppress(InputError, OSError):  # The job will report it.
+        studies.cases()
         workspace.annotated()
     job, reported = json.loads(line.result()), 0.0
 
@@ -42,7 +43,7 @@ def main() -> None:
 
     try:
         options = trainable(job["model"]).options.model_validate(job["options"])
-        cases = find_cases(studies)
+        cases = studies.cases()
         source = Workspace(job["source"]) if job["source"] else None
         _send(
             result=run_training(

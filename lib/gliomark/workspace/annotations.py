@@ -3,9 +3,10 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from gliomark.marks.label import Label
 from gliomark.marks.label_files import check_on_case, read_label, read_supplied_label
 from gliomark.marks.marks import Marks
 from gliomark.marks.scribbles import Scribbles
+from gliomark.stamps import stamp
+from gliomark.workspace.ledger import Ledger
 
 PACS_USER = "PACS"
 """Who saved what was taken in from a PACS."""
@@ -40,7 +43,8 @@ class Tag(StrEnum):
 class Annotations:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._annotated: set[str] = set()
+        self._ledger = Ledger(path / "cases", path / ".saved", self.tags)
+        self._has_draft = lru_cache(4096)(lambda case, user, _: bool(self.draft(case, user)))
 
     def save_ellipses(self, case: Case, ellipses: Iterable[Ellipse], user: str = "") -> int:
         """Save as the newest version, and return its number. The same goes for the next two."""
@@ -75,16 +79,16 @@ class Annotations:
             saved[Tag.SCRIBBLES.value] = self.save_scribbles(case, marks.scribbles, user)
         for tag in set(self.tags(case.id)) - {Tag.FINAL, *saved}:
             saved[tag.value] = self._add(case, tag, None, user)
-            self._annotated.discard(case.id)
         self.save_draft(case.id, user, Marks())
         return saved
 
     def annotated(self) -> set[str]:
         """The ids of the cases with anything saved."""
-        folder = self.path / "cases"
-        names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
-        self._annotated |= {name for name in names - self._annotated if self.tags(name)}
-        return self._annotated & names
+        return set(self.saved_tags())
+
+    def saved_tags(self) -> Mapping[str, list[Tag]]:
+        """`tags` of every case that has any. After the first call, this is quick."""
+        return self._ledger.current()
 
     def tags(self, case_id: str) -> list[Tag]:
         saved = [tag for tag in Tag if versions(self._folder(case_id, tag))]
@@ -126,6 +130,10 @@ class Annotations:
     def has_drafts(self, case_id: str) -> bool:
         return self._draft_path(case_id, "").parent.exists()
 
+    def has_draft(self, case_id: str, user: str) -> bool:
+        now = stamp(self._draft_path(case_id, user))
+        return now is not None and self._has_draft(case_id, user, now)
+
     def draft(self, case_id: str, user: str) -> Marks:
         """The marks that a user last segmented with and has not saved."""
         path = self._draft_path(case_id, user)
@@ -164,7 +172,9 @@ class Annotations:
         files = {"record.json": json.dumps(record, indent=1).encode()}
         if content is not None:
             files[tag.file_name] = content
-        return add_version(self._folder(case.id, tag), files)
+        number = add_version(self._folder(case.id, tag), files)
+        self._ledger.note(case.id)
+        return number
 
     def _newest(self, case: Case, tag: Tag) -> Path | None:
         if tag not in self.tags(case.id):

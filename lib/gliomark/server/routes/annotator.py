@@ -40,14 +40,14 @@ def cases(app: App, user: User, search: str = "") -> dict[str, Any]:
 
 @router.post("/next")
 def next_case(app: App, user: User) -> dict[str, Any]:
-    """At once: the case is not opened, and comes with no advice."""
-    return app.next_sample({"strategy": "informative", "user": user, "advise": False})
+    """At once. The page asks for its advice when the case is on the screen."""
+    sample = app.informative({"user": user, "wait": False}, app.store)
+    return {"id": sample["id"], "reason": sample["reason"]} if sample else {}
 
 
 @router.get("/advice")
 def advise(app: App, display: Shown) -> dict[str, Any]:
-    files = app.store.catalogue.cases[display.case.id]
-    return app.informative.advise(files, display.case, display.case.grid, app.store)
+    return app.informative.advise(app.store.catalogue.view(display.case.id), display.case)
 
 
 @router.get("/case")

@@ -50,5 +50,5 @@ def stop_training(app: App) -> dict[str, Any]:
 def next_case(app: App, strategy: str, params: JsonBody) -> dict[str, Any]:
     asked = validated(SampleParams, params)
     return app.next_sample(
-        {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "advise": True}
+        {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "wait": asked.wait}
     )
