@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,13 @@ class Server:
     url: str
     process: subprocess.Popen[bytes]
     http: httpx.Client
+    log: Path
+
+    def sign_in(self, name: str, password: str) -> None:
+        reply = self.http.post("/auth/token", data={"username": name, "password": password})
+        token = reply.raise_for_status().json()["access_token"]
+        self.http.cookies.clear()
+        self.http.headers["Authorization"] = f"Bearer {token}"
 
     def infer(
         self, model: str, case: str, label: File | None = None, output: str = "image", **params: Any
@@ -51,17 +59,20 @@ def _form(label: File | None, params: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def running(*arguments: str | Path) -> Iterator[Server]:
-    """Run `gliomark ARGUMENTS` on a free port."""
+def running(*arguments: str | Path, trust: Path | None = None) -> Iterator[Server]:
+    """Run `gliomark ARGUMENTS` on a free port. `trust` is its certificate, if it has one."""
     command = [sys.executable, "-m", "gliomark", *map(str, arguments), "--port", "0"]
     with tempfile.NamedTemporaryFile("r") as log, subprocess.Popen(command, stderr=log) as process:
         try:
-            while not (found := re.search(r"http://[\d.]+:\d+", Path(log.name).read_text())):
+            while not (found := re.search(r"https?://[\d.]+:\d+", Path(log.name).read_text())):
                 if process.poll() is not None:
                     raise RuntimeError("The server did not start.")
                 time.sleep(0.1)
-            with httpx.Client(base_url=found[0], timeout=120, trust_env=False) as http:
-                yield Server(found[0], process, http)
+            verify = ssl.create_default_context(cafile=trust)
+            with httpx.Client(
+                base_url=found[0], timeout=120, verify=verify, trust_env=False
+            ) as http:
+                yield Server(found[0], process, http, Path(log.name))
         finally:
             process.terminate()
             sys.stderr.write(Path(log.name).read_text())

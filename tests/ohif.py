@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from playwright.sync_api import Page
 
+from tests.access import sign_in_at
+
 LPS_TO_RAS = np.array([-1, -1, 1])
 _VIEWPORT = """services.cornerstoneViewportService.getCornerstoneViewport(
     services.viewportGridService.getActiveViewportId())"""
@@ -24,6 +26,7 @@ class Ohif:
         page.add_init_script("localStorage.shownTours = '[\"basicViewerTour\"]'")
         page.route(lambda address: not address.startswith((url, "blob:")), ohif._refuse)
         page.goto(f"{url}/ohif/{mode}?StudyInstanceUIDs={study}")
+        sign_in_at(page, "ann")
         page.get_by_text("Confirm and hide").click()
         ohif._until(f"window.services && {_VIEWPORT}?.viewportStatus === 'rendered'")
         return ohif

@@ -27,7 +27,9 @@ from gliomark.cases.studies import find_cases
 from gliomark.marks.label_files import decode_label
 from gliomark.pacs import client
 from gliomark.pacs.client import Pacs
+from gliomark.workspace.accounts import Accounts
 from gliomark.workspace.annotations import Tag
+from tests import access
 from tests.conftest import Real
 from tests.ohif import Ohif
 from tests.test_dicom_objects import frames
@@ -83,6 +85,7 @@ def hospital(tmp_path_factory, real):
             SeriesNumber=9,
         )
     workspace = data.held_out_workspace(root / "workspace")
+    Accounts(workspace.path).add("ann", access.PASSWORD)
     with Orthanc(root) as orthanc:
         orthanc.add(path.read_bytes() for path in (root / "raw").rglob("*.dcm"))
         firsts = {
@@ -93,6 +96,7 @@ def hospital(tmp_path_factory, real):
         arguments = ["--workspace", workspace.path, "--cache-gb", "0"]
         with running("serve", "--studies", signed_in(orthanc), *arguments) as server:
             server.http.timeout = 400
+            server.sign_in("ann", access.PASSWORD)
             yield Hospital(orthanc, server, workspace, raw, series, firsts[FLAIR].StudyInstanceUID)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from benchmarks import data
 from benchmarks.server import running
+from gliomark.workspace.accounts import Accounts
+from tests.access import PASSWORD, certificate_in
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,11 +19,17 @@ def test_the_module_runs_the_whole_loop(tmp_path, real):
     cases = [real.id, "BraTS2021_00005"]
     studies = data.link_studies(tmp_path / "studies", cases)
     workspace = data.held_out_workspace(tmp_path / "workspace")
-    with running("serve", "--studies", studies, "--workspace", workspace.path) as server:
+    Accounts(workspace.path).add("ann", PASSWORD, "administrator")
+    certificate, key = certificate_in(tmp_path)
+    arguments = ["--workspace", workspace.path, "--tls-cert", certificate, "--tls-key", key]
+    with running("serve", "--studies", studies, *arguments, trust=certificate) as server:
+        server.sign_in("ann", PASSWORD)
         offered = server.http.get("/page/Gliomark.zip").content
         zipfile.ZipFile(io.BytesIO(offered)).extractall(tmp_path)
         given = {
             "url": server.url,
+            "certificate": str(certificate),
+            "password": PASSWORD,
             "cases": cases,
             "case": real.id,
             "ellipse": real.ellipses[0].to_json(),

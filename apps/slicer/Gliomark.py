@@ -11,7 +11,7 @@ from GliomarkLib.client import Client
 from GliomarkLib.ellipses import Drag
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
-_SETTINGS = {"Server": "http://127.0.0.1:8000", "Your name": ""}
+_SETTINGS = {"Server": "http://127.0.0.1:8000", "Your name": "", "Certificate": ""}
 
 
 class Gliomark(ScriptedLoadableModule):  # type: ignore[misc]
@@ -37,6 +37,10 @@ class GliomarkWidget(ScriptedLoadableModuleWidget):  # type: ignore[misc]
                 slicer.util.settingsValue(f"Gliomark/{name}", default)
             )
             self._form.addRow(name, self._fields[name])
+        self._fields["Certificate"].setPlaceholderText("A PEM file, if your server needs one")
+        self._password = qt.QLineEdit()  # Unlike the other fields, it is never stored.
+        self._password.setEchoMode(qt.QLineEdit.Password)
+        self._form.insertRow(2, "Password", self._password)
         self._cases, self._sequences = qt.QComboBox(), qt.QComboBox()
         self._cases.connect("activated(int)", lambda _: self._run(partial(self._open, listed=True)))
         self._sequences.connect("activated(int)", lambda _: self._run(self._show_sequence))
@@ -86,7 +90,8 @@ class GliomarkWidget(ScriptedLoadableModuleWidget):  # type: ignore[misc]
     def _connect(self) -> str:
         for name, field in self._fields.items():
             qt.QSettings().setValue(f"Gliomark/{name}", field.text)
-        cases = self._annotator.connect(Client(*(field.text for field in self._fields.values())))
+        address, name, certificate = (field.text for field in self._fields.values())
+        cases = self._annotator.connect(Client(address, name, certificate, self._password.text))
         self._cases.clear()
         self._cases.addItems(cases)
         self._cases.setCurrentIndex(-1)

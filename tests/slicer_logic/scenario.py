@@ -78,7 +78,15 @@ class Scenario(unittest.TestCase):
     def test_0_errors_name_their_cause(self):
         with self.assertRaisesRegex(GliomarkError, "Connect to a server first"):
             annotator.next_case()
-        self.assertEqual(annotator.connect(Client(GIVEN["url"], "ann")), GIVEN["cases"])
+        ann = GIVEN["url"], "ann", GIVEN["certificate"]
+        for arguments, cause in (
+            (ann[:2], "certificate of .* is not trusted"),
+            (ann, "needs your name and password"),
+            ((*ann, "guess"), "password is wrong"),
+        ):
+            with self.assertRaisesRegex(GliomarkError, cause):
+                annotator.connect(Client(*arguments))
+        self.assertEqual(annotator.connect(Client(*ann, GIVEN["password"])), GIVEN["cases"])
         with self.assertRaisesRegex(GliomarkError, "There is no case 'nobody'"):
             annotator.open("nobody")
 
@@ -167,6 +175,7 @@ class Scenario(unittest.TestCase):
         self.assertEqual(scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode"), 4)
 
     def test_6_training(self):
+        annotator.client._send("DELETE", "/auth/token", {})  # As a restart would.
         self.assertIn("Training auto", annotator.train(steps=1))
         while (status := annotator.training_status()).startswith(("Running", "Submitted")):
             time.sleep(0.3)

@@ -2,12 +2,13 @@
 
 import getpass
 import json
+import ssl
 import uuid
 from email import message_from_bytes
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 
 class GliomarkError(Exception):
@@ -18,15 +19,28 @@ class MissingError(GliomarkError):
     pass
 
 
+class SignInError(GliomarkError):
+    pass
+
+
 class Client:
-    def __init__(self, address: str, user: str = "") -> None:
+    """`certificate` is a PEM file to trust, for a server whose issuer Slicer does not know."""
+
+    def __init__(
+        self, address: str, user: str = "", certificate: str = "", password: str = ""
+    ) -> None:
         address = address.strip().rstrip("/")
         self.address = (
             address if address.startswith(("http://", "https://")) else f"http://{address}"
         )
         self.user = user.strip() or getpass.getuser()
+        self._password, self._token = password, ""
+        try:
+            trust = ssl.create_default_context(cafile=certificate.strip() or None)
+        except OSError as error:
+            raise GliomarkError(f"{certificate} is not a certificate file: {error}") from error
         # Scans must not pass through a site's web proxy.
-        self._opener = build_opener(ProxyHandler({}))
+        self._opener = build_opener(ProxyHandler({}), HTTPSHandler(context=trust))
 
     def get(self, path: str, **query: str) -> bytes:
         return self._send("GET", path, query)[1]
@@ -76,15 +90,40 @@ class Client:
         body: bytes | None = None,
         media_type: str = "application/json",
     ) -> tuple[str, bytes]:
+        """Signs in when the server asks: at first, and again after its restart."""
         url = f"{self.address}{path}?{urlencode(query)}"
         request = Request(url, body, {"Content-Type": media_type}, method=method)
+        # The server refuses an upload before reading it, and urllib may then miss the reason.
+        if body and self._token:
+            self.get("/auth/token/valid")
+        try:
+            return self._open(request)
+        except SignInError:
+            self._sign_in()
+            return self._open(request)
+
+    def _sign_in(self) -> None:
+        if not self._password:
+            raise SignInError(f"{self.address} needs your name and password.")
+        form = urlencode({"username": self.user, "password": self._password}).encode()
+        reply = self._open(Request(f"{self.address}/auth/token", form))[1]
+        self._token = json.loads(reply)["access_token"]
+
+    def _open(self, request: Request) -> tuple[str, bytes]:
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
             with self._opener.open(request, timeout=120) as reply:
                 return reply.headers["Content-Type"], reply.read()
         except HTTPError as error:
-            kind = MissingError if error.code == 404 else GliomarkError
+            kind = {401: SignInError, 404: MissingError}.get(error.code, GliomarkError)
             if error.headers.get_content_type() == "application/json":
                 raise kind(json.load(error)["detail"]) from error
             raise GliomarkError(f"{self.address} answered: {error}") from error
         except OSError as error:
+            if isinstance(cause := getattr(error, "reason", None), ssl.SSLCertVerificationError):
+                raise GliomarkError(
+                    f"The certificate of {self.address} is not trusted ({cause.verify_message}). "
+                    "Name its issuer's file under Certificate."
+                ) from error
             raise GliomarkError(f"No gliomark server answers at {self.address}: {error}") from error

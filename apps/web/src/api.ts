@@ -33,6 +33,8 @@ async function send(method: string, path: string, query?: Query, body?: object) 
     throw new Offline();
   }
   if (reply.ok) return { reply, content };
+  // The same address then gives the sign-in screen. Unsaved marks are in the browser's storage.
+  if (reply.status === 401) location.reload();
   if (reply.headers.get("content-type") === "application/json") {
     throw new Error(parse<{ detail: string }>(content).detail, { cause: reply.status });
   }

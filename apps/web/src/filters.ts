@@ -22,7 +22,7 @@ const SHOWN_AT_FIRST = 60;
 
 export class Filters {
   #notice = new Notice();
-  #runs = h("div", { className: "form" });
+  #runs = h("div", { className: "form administrators" });
   #sequence = choice({ flair: SEQUENCES.flair, t1ce: SEQUENCES.t1ce }, () => this.refresh());
   #layer = choice({ 1: "1", 2: "2", 3: "3" }, () => this.refresh());
   #case = choice({}, () => this.#showCards());
@@ -46,9 +46,9 @@ export class Filters {
       h("div", { className: "form" },
         field("Sequence", this.#sequence), field("Layer", this.#layer), field("Shown on", this.#case), field("Order", this.#order),
         this.#count,
-        h("button", { onclick: () => this.#change("Choosing…", () => this.#select({ automatic: [this.#layerName] })) }, "Choose for me"),
-        h("button", { onclick: () => this.#change("Saving…", () => this.#save()) }, "Save selection"),
-        h("button", { className: "primary", onclick: trainOnThem }, "Train from these"),
+        h("button", { className: "administrators", onclick: () => this.#change("Choosing…", () => this.#select({ automatic: [this.#layerName] })) }, "Choose for me"),
+        h("button", { className: "administrators", onclick: () => this.#change("Saving…", () => this.#save()) }, "Save selection"),
+        h("button", { className: "primary administrators", onclick: trainOnThem }, "Train from these"),
       ),
       this.#cards,
     );
@@ -56,6 +56,7 @@ export class Filters {
       byId("filters"),
       h("section", { className: "card" },
         h("h2", {}, "Filters from your scribbles"),
+        h("p", { className: "quiet annotators" }, "An administrator estimates and selects them."),
         h("p", { className: "quiet" }, "Each run clusters every stroke into N1 patterns, then each scan's patterns into N2. Tick the filters that light up the tissues, and the sU-Net is built on them."),
         this.#runs,
         this.#notice.element,

@@ -1,7 +1,7 @@
 /** Put the three screens together, and open a case. */
 
+import { showAccount } from "./account.ts";
 import { Annotator } from "./annotator.ts";
-import { user } from "./api.ts";
 import { bindKeys } from "./commands.ts";
 import { byId, fill, h } from "./dom.ts";
 import { Filters } from "./filters.ts";
@@ -39,13 +39,7 @@ fill(
 training.onprogress = (done) =>
   fill(byId("training-tab"), "training", done !== null && h("progress", { value: done }));
 
-const name = byId<HTMLInputElement>("user");
-name.value = user.name;
-name.onchange = () => {
-  user.name = name.value.trim();
-  name.value = user.name;
-  name.blur();
-};
+app.notice.attempt(() => showAccount(app.notice));
 
 const [updateToolbar, updatePanel, listCases] = [buildToolbar(app), buildPanel(app), buildWorklist(app)];
 app.onchange = () => {

@@ -52,7 +52,8 @@ export class Training {
       byId("training"),
       h("section", { className: "card" },
         h("h2", {}, "Train on the saved marks and labels"),
-        h("div", { className: "form" }, field("Model", this.#model), field("Minutes", this.#minutes), field("Start from", this.#start), field("Serve it", this.#promote), this.#begin, this.#stop),
+        h("p", { className: "quiet annotators" }, "An administrator starts training, and chooses the model that is served."),
+        h("div", { className: "form administrators" }, field("Model", this.#model), field("Minutes", this.#minutes), field("Start from", this.#start), field("Serve it", this.#promote), this.#begin, this.#stop),
         this.#notice.element,
         this.#run,
       ),
@@ -123,7 +124,7 @@ export class Training {
   #showHistory(models: Record<string, Version[]>): void {
     const rows = Object.values(models).flatMap((versions) => versions.toReversed()).map((version) => {
       const { model_version } = version;
-      const serve = h("button", { ariaLabel: `Serve ${model_version}`, onclick: () => this.#request("PUT", "/models/served", { model_version }) }, "Serve");
+      const serve = h("button", { className: "administrators", ariaLabel: `Serve ${model_version}`, onclick: () => this.#request("PUT", "/models/served", { model_version }) }, "Serve");
       const cells = [
         h("b", {}, model_version),
         new Date(version.trained).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),

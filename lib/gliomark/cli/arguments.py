@@ -1,6 +1,7 @@
 """The commands and their arguments."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 
 from gliomark import __version__
@@ -14,6 +15,7 @@ lazy from gliomark.cli import (
     serve,
     simulate,
     train,
+    users,
 )
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
@@ -27,6 +29,43 @@ def _add_choose(command: ArgumentParser) -> None:
         metavar="[CASE:]SEQUENCE=SERIES",
         help="which raw series to use, such as flair=7; may be repeated",
     )
+
+
+def _add_listening(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--host", default="127.0.0.1", help="any but loopback needs users and TLS (%(default)s)"
+    )
+    command.add_argument("--port", type=int, default=8000, help="0 picks a free one (%(default)s)")
+    command.add_argument("--tls-cert", type=Path, metavar="FILE", help="a PEM certificate chain")
+    command.add_argument("--tls-key", type=Path, metavar="FILE", help="its private key")
+    command.add_argument(
+        "--behind-proxy", default="", metavar="URL", help="the address of a proxy that does TLS"
+    )
+    command.add_argument(
+        "--tunnel-port",
+        type=int,
+        metavar="N",
+        help="for the stock Slicer plugin: a port on loopback where scans need no sign-in",
+    )
+
+
+def _add_users(command: ArgumentParser) -> None:
+    actions, roles = command.add_subparsers(required=True), ("annotator", "administrator")
+
+    def action(name: str, meaning: str, run: Callable[[], object]) -> ArgumentParser:
+        parser = actions.add_parser(name, help=meaning)
+        parser.add_argument("--workspace", type=Path, default=DEFAULT_WORKSPACE, metavar="DIR")
+        parser.set_defaults(command=run)
+        if name != "list":
+            parser.add_argument("name")
+        return parser
+
+    adding = action("add", "add a user; the password is asked for, or piped in", lambda: users.add)
+    adding.add_argument("--role", choices=roles, default=roles[0], help="(%(default)s)")
+    action("password", "set a user's password", lambda: users.set_password)
+    action("role", "set a user's role", lambda: users.set_role).add_argument("role", choices=roles)
+    action("remove", "remove a user, and keep their work", lambda: users.remove)
+    action("list", "list the users", lambda: users.show)
 
 
 def build_parser() -> ArgumentParser:
@@ -57,8 +96,7 @@ def build_parser() -> ArgumentParser:
         metavar="DIR",
         help="for marks, labels and models (%(default)s)",
     )
-    command.add_argument("--host", default="127.0.0.1", help="a loopback address (%(default)s)")
-    command.add_argument("--port", type=int, default=8000, help="0 picks a free one (%(default)s)")
+    _add_listening(command)
     command.add_argument(
         "--transfer-from",
         type=Path,
@@ -76,6 +114,8 @@ def build_parser() -> ArgumentParser:
     )
     _add_choose(command)
     command.set_defaults(command=lambda: serve.run)
+
+    _add_users(commands.add_parser("users", help="manage who may sign in to the server"))
 
     command = commands.add_parser("prepare", help="make cases from DICOM or raw NIfTI")
     command.add_argument("raw", type=Path, help="the scans; never written to")

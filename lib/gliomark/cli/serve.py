@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gliomark.errors import InputError
 lazy from gliomark.demo.cohort import write_demo
+lazy from gliomark.server.listening import Listening
 lazy from gliomark.server.serve import serve
 
 logger = logging.getLogger(__name__)
@@ -25,16 +26,19 @@ def run(
     *,
     prepare: bool = False,
     cache_gb: float = 10,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    behind_proxy: str = "",
+    tunnel_port: int | None = None,
     browser: bool = False,
 ) -> None:
     if not find_spec("monailabel"):
         raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
-    if not 0 <= port < 2**16:
-        raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
     conf |= {"retrain_every": str(retrain_every), "cache_gb": str(cache_gb)}
     conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
-    serve(studies, conf, host, port, browser=browser)
+    conf["behind_proxy"] = behind_proxy
+    serve(studies, conf, Listening(host, port, tls_cert, tls_key, tunnel_port), browser=browser)
 
 
 def demo(port: int, *, browser: bool) -> None:

@@ -12,19 +12,23 @@ from gliomark.server.infer import TISSUE_NAMES, WHOLE_TUMOR_NAMES, EllipseTask, 
 from gliomark.server.jobs import Job, Jobs
 from gliomark.server.retraining import Retraining
 from gliomark.server.scoring import Scorer
+from gliomark.server.sessions import Sessions
 from gliomark.server.sources import open_studies
 from gliomark.server.strategies import InformativeStrategy, RandomStrategy
 from gliomark.server.trainer import Trainer
 from gliomark.training.catalogue import MODELS, trainable
 from gliomark.training.filters import Filters
+from gliomark.workspace.accounts import Accounts
 from gliomark.workspace.workspace import existing_workspace
 
 
 class GliomarkApp(MONAILabelApp):  # type: ignore[misc]
-    """`conf` may have `transfer_from`, `retrain_every`, and what `open_studies` reads."""
+    """`conf` may have `transfer_from`, `retrain_every`, `behind_proxy` and `open_studies`' keys."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         self.store = CaseDatastore(*open_studies(studies, conf))
+        accounts = Accounts(self.store.workspace.path)
+        self.sessions = Sessions(accounts, required=bool(conf.get("behind_proxy")))
         self._source = (
             existing_workspace(conf["transfer_from"]) if conf.get("transfer_from") else None
         )

@@ -98,8 +98,9 @@ def parse_json(text: str | bytes) -> dict[str, Any]:
     return values or {}
 
 
-def parse_params[T: Params](kind: type[T], text: str | bytes) -> T:
-    return validated(kind, parse_json(text))
+def params_of[T: Params](kind: type[T], values: dict[str, Any], signed_in: str | None) -> T:
+    """A user who has signed in goes by that name, whatever `client_id` says."""
+    return validated(kind, values | {"client_id": signed_in} if signed_in else values)
 
 
 def _is_region(name: str) -> bool:

@@ -1,9 +1,9 @@
 """The web application: routes, guards, and errors that name their cause."""
 
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -14,9 +14,10 @@ from gliomark import __version__
 from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError, UnavailableError
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
-from gliomark.server.guards import Guards
+from gliomark.server.guards import PAGE, Guards
 from gliomark.server.routes import (
     annotator,
+    auth,
     datastore,
     filters,
     infer,
@@ -29,7 +30,6 @@ from gliomark.validation import describe
 
 logger = logging.getLogger(__name__)
 
-_PAGE = Path(__file__).with_name("page")
 _STATUS: dict[type, int] = {
     NotFoundError: 404,
     ConflictError: 409,
@@ -39,30 +39,45 @@ _STATUS: dict[type, int] = {
 }
 
 
-def create_web_app(app: GliomarkApp) -> FastAPI:
+def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         app.jobs.stop()
         app.scorer.stop()
 
-    # FastAPI's documentation pages load their scripts from the internet.
     web = FastAPI(
-        title="gliomark", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
+        title="gliomark",
+        version=__version__,
+        lifespan=lifespan,
+        # Its documentation pages load their scripts from the internet. And a site-wide setting
+        # would have it send each request's address, which names a case, to a collector.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"auto_configure": False},
     )
     web.state.gliomark = app
-    web.add_middleware(Guards)
-    for module in (infer, datastore, learning, models, scoring, filters, annotator, ohif):
+    web.add_middleware(Guards, app.sessions, _proxy_host(app.conf.get("behind_proxy")), tunnel_port)
+    for module in (auth, infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
     for kind in (InputError, RequestValidationError, OSError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
     def page() -> FileResponse:
-        return FileResponse(_PAGE / "index.html")
+        return FileResponse(PAGE / "index.html")
 
-    web.mount("/page", StaticFiles(directory=_PAGE))
+    web.mount("/page", StaticFiles(directory=PAGE))
     return web
+
+
+def _proxy_host(address: str | None) -> str | None:
+    """The `Host` header of a browser that is at this address."""
+    if not address:
+        return None
+    if not (found := re.fullmatch(r"https://([^/@?#\s]+?)(:443)?/?", address.lower())):
+        raise InputError(f"A proxy's address looks like https://HOST, with no path, not {address}.")
+    return found[1]
 
 
 async def _explain(_: Request, error: Exception) -> JSONResponse:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response, UploadFile
+from fastapi import APIRouter, Depends, Response, UploadFile
 from isal import igzip
 
 from gliomark.cases.geometry import Array
@@ -16,7 +16,7 @@ from gliomark.segmentation.pipeline import segment_case
 from gliomark.server.annotator.display import Display, PageMarks
 from gliomark.server.annotator.worklist import state_of, worklist
 from gliomark.server.parameters import parse_json
-from gliomark.server.routes.common import App, JsonBody
+from gliomark.server.routes.common import App, JsonBody, SignedIn, User
 from gliomark.validation import validated
 
 router = APIRouter(prefix="/annotator", include_in_schema=False)
@@ -30,7 +30,6 @@ def _display(app: App, image: str) -> Display:
 
 
 Shown = Annotated[Display, Depends(_display)]
-User = Annotated[str, Query(alias="client_id", max_length=200)]
 
 
 @router.get("/cases")
@@ -51,13 +50,14 @@ def advise(app: App, display: Shown) -> dict[str, Any]:
 
 
 @router.get("/case")
-def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
+def open_case(app: App, display: Shown, user: User, signed_in: SignedIn) -> dict[str, Any]:
     case, store = display.case, app.store
     files, workspace = store.catalogue.cases[case.id], store.workspace
     store.holds.take(case.id, user)
     store.catalogue.catch_up(case.id)
     draft, state = workspace.draft(case.id, user), state_of(store, files, user)
-    identity = repr((str(workspace.path), case.id, files.fingerprint()))
+    # The browser keeps unsaved marks under this, and its next user must not get them.
+    identity = repr((str(workspace.path), case.id, files.fingerprint())) + (signed_in or "")
     return {
         "id": case.id,
         "key": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32],

@@ -4,9 +4,10 @@ from pathlib import PureWindowsPath
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Depends, Request, Response, UploadFile
+from fastapi import Depends, Form, Query, Request, Response, UploadFile
 
 from gliomark.server.app import GliomarkApp
+from gliomark.server.datastore import RefusedError
 from gliomark.server.parameters import Upload, parse_json
 
 
@@ -19,8 +20,30 @@ async def _json_body(request: Request) -> dict[str, Any]:
     return parse_json(await request.body())
 
 
+def _form_params(params: Annotated[str, Form()] = "{}") -> dict[str, Any]:
+    return parse_json(params)
+
+
+async def _signed_in(request: Request) -> str | None:
+    return request.state.account.name if request.state.account else None
+
+
+async def _user(signed_in: SignedIn, client_id: Annotated[str, Query(max_length=200)] = "") -> str:
+    return signed_in or client_id
+
+
+async def _check_administrator(request: Request) -> None:
+    if (account := request.state.account) and account.role != "administrator":
+        raise RefusedError(f"Only an administrator may do this, and {account.name} is not one.")
+
+
 App = Annotated[GliomarkApp, Depends(_app)]
 JsonBody = Annotated[dict[str, Any], Depends(_json_body)]
+FormParams = Annotated[dict[str, Any], Depends(_form_params)]
+SignedIn = Annotated[str | None, Depends(_signed_in)]
+User = Annotated[str, Depends(_user)]
+ADMINISTRATORS = [Depends(_check_administrator)]
+"""The `dependencies` of a route that changes the model for everyone."""
 
 
 def uploaded(file: UploadFile) -> Upload:

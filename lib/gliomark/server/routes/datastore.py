@@ -1,15 +1,15 @@
 """`/datastore`, and the stock routes that would change or upload scans."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Response, UploadFile
 
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import NotFoundError
 from gliomark.marks.label_files import decode_scribbles
-from gliomark.server.parameters import InferParams, Params, parse_params
-from gliomark.server.routes.common import App, attachment, uploaded
+from gliomark.server.parameters import InferParams, Params, params_of
+from gliomark.server.routes.common import App, FormParams, SignedIn, User, attachment, uploaded
 
 router = APIRouter()
 
@@ -38,12 +38,12 @@ def image_info(app: App, image: str) -> dict[str, Any]:
 
 @router.put("/datastore/label")
 def save_label(
-    app: App, image: str, label: UploadFile, params: Annotated[str, Form()] = "{}", tag: str = ""
+    app: App, image: str, label: UploadFile, params: FormParams, signed_in: SignedIn, tag: str = ""
 ) -> dict[str, Any]:
     """Save a new version of a case's `ellipses`, `scribbles` or `final` label."""
     view = app.store.catalogue.view(image)
     saved = app.store.save_upload(
-        view, uploaded(label), tag or "final", parse_params(Params, params)
+        view, uploaded(label), tag or "final", params_of(Params, params, signed_in)
     )
     retraining = app.saved(view.files.id)
     return {"image": image, "label": image, "saved": saved, "retraining": retraining}
@@ -51,11 +51,11 @@ def save_label(
 
 @router.put("/datastore/marks")
 def save_marks(
-    app: App, image: str, label: UploadFile | None = None, params: Annotated[str, Form()] = "{}"
+    app: App, image: str, params: FormParams, signed_in: SignedIn, label: UploadFile | None = None
 ) -> dict[str, Any]:
     """Make `params.ellipses` and the strokes in `label` a case's only marks."""
     case, grid = app.store.catalogue.open(view := app.store.catalogue.view(image))
-    asked = parse_params(InferParams, params)
+    asked = params_of(InferParams, params, signed_in)
     marks = asked.marks(grid, view.inward)
     if label:
         strokes = decode_scribbles(view.image(uploaded(label)), asked.label_info)[0]
@@ -69,8 +69,8 @@ def save_marks(
 
 
 @router.get("/datastore/label")
-def download_label(app: App, label: str, tag: str = "final", client_id: str = "") -> Response:
-    content = app.store.get_label(label, tag, {"client_id": client_id})
+def download_label(app: App, user: User, label: str, tag: str = "final") -> Response:
+    content = app.store.get_label(label, tag, {"client_id": user})
     # The stock client takes everything after the first dot for the extension.
     stem = f"{label}_{tag}".replace(".", "_")
     return attachment(content, stem + (".json" if tag.endswith("ellipses") else ".nii.gz"))

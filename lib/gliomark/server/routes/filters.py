@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from gliomark.cases.sequences import Sequence
-from gliomark.server.routes.common import App, JsonBody, attachment
+from gliomark.server.routes.common import ADMINISTRATORS, App, JsonBody, attachment
 from gliomark.validation import validated
 
 router = APIRouter(prefix="/filters")
@@ -28,7 +28,7 @@ def list_filters(app: App, sequence: Sequence | None = None, layer: int = 1) -> 
     return app.filters().listing(sequence, layer)
 
 
-@router.post("/")
+@router.post("/", dependencies=ADMINISTRATORS)
 def estimate_filters(app: App, body: JsonBody) -> dict[str, Any]:
     """Make candidates from the saved scribbles. `runs` is a list of [N1, N2]."""
     estimation = validated(Estimation, body)
@@ -36,7 +36,7 @@ def estimate_filters(app: App, body: JsonBody) -> dict[str, Any]:
     return app.filters().listing()
 
 
-@router.put("/selection")
+@router.put("/selection", dependencies=ADMINISTRATORS)
 def select_filters(app: App, body: JsonBody) -> dict[str, Any]:
     selection = validated(Selection, body)
     app.filters().select(selection.filters, selection.automatic, selection.version)

@@ -2,16 +2,16 @@
 
 import json
 import uuid
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Response, UploadFile
 from fastapi.responses import JSONResponse
 from urllib3 import encode_multipart_formdata
 
 from gliomark.errors import ConflictError
 from gliomark.marks.label import label_extension
-from gliomark.server.parameters import InferParams, parse_params
-from gliomark.server.routes.common import App, attachment, uploaded
+from gliomark.server.parameters import InferParams, params_of
+from gliomark.server.routes.common import App, FormParams, SignedIn, attachment, uploaded
 
 router = APIRouter()
 
@@ -20,8 +20,9 @@ router = APIRouter()
 def infer(
     app: App,
     model: str,
+    params: FormParams,
+    signed_in: SignedIn,
     image: str = "",
-    params: Annotated[str, Form()] = "{}",
     label: UploadFile | None = None,
     file: UploadFile | None = None,
     output: Literal["image", "json", "all"] = "all",
@@ -29,7 +30,7 @@ def infer(
     """Segment a case. The default reply is multipart: `params` (JSON) and `image`."""
     if file:
         app.store.add_image()
-    parsed = parse_params(InferParams, params)
+    parsed = params_of(InferParams, params, signed_in)
     extension = label_extension(parsed.result_extension)
     result = app.infer(
         {"model": model, "image": image, "params": parsed, "label": label and uploaded(label)}

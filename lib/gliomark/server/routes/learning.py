@@ -4,9 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from gliomark.server.parameters import SampleParams
-from gliomark.server.routes.common import App, JsonBody
-from gliomark.validation import validated
+from gliomark.server.parameters import SampleParams, params_of
+from gliomark.server.routes.common import ADMINISTRATORS, App, JsonBody, SignedIn
 
 router = APIRouter()
 
@@ -16,18 +15,12 @@ def info(app: App) -> dict[str, Any]:
     return app.info()
 
 
-@router.get("/auth/")
-def sign_in_needed() -> dict[str, bool]:
-    """The stock plugin asks before every request."""
-    return {"enabled": False}
-
-
-@router.post("/train/")
+@router.post("/train/", dependencies=ADMINISTRATORS)
 def train_default(app: App, params: JsonBody, run_sync: bool = False) -> dict[str, Any]:
     return train(app, "auto", params, run_sync)
 
 
-@router.post("/train/{model}")
+@router.post("/train/{model}", dependencies=ADMINISTRATORS)
 def train(app: App, model: str, params: JsonBody, run_sync: bool = False) -> dict[str, Any]:
     job = app.start_training(model, params)
     if run_sync:
@@ -41,14 +34,14 @@ def training_status(app: App, all: bool = False, check_if_running: bool = False)
     return [job.report() for job in app.jobs.recent] if all and not check_if_running else latest
 
 
-@router.delete("/train/")
+@router.delete("/train/", dependencies=ADMINISTRATORS)
 def stop_training(app: App) -> dict[str, Any]:
     return app.jobs.stop()
 
 
 @router.post("/activelearning/{strategy}")
-def next_case(app: App, strategy: str, params: JsonBody) -> dict[str, Any]:
-    asked = validated(SampleParams, params)
+def next_case(app: App, strategy: str, params: JsonBody, signed_in: SignedIn) -> dict[str, Any]:
+    asked = params_of(SampleParams, params, signed_in)
     return app.next_sample(
         {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "advise": True}
     )

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from gliomark.errors import NotFoundError
-from gliomark.server.routes.common import App
+from gliomark.server.routes.common import ADMINISTRATORS, App
 
 router = APIRouter(prefix="/scoring")
 
@@ -27,6 +27,6 @@ def scoring_status(app: App, check_if_running: bool = False) -> dict[str, Any]:
     return report
 
 
-@router.delete("/")
+@router.delete("/", dependencies=ADMINISTRATORS)
 def stop_scoring(app: App) -> dict[str, Any]:
     return app.scorer.stop()
