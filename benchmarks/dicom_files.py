@@ -1,12 +1,15 @@
 """Write a volume as a DICOM series, with pydicom alone, as a scanner would."""
 
+import io
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
+from pydicom.sr.codedict import codes
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from gliomark.cases.geometry import Array
@@ -73,6 +76,25 @@ def write_series(
         _write(folder, number, plane, deepcopy(template), **place)
         for number, (plane, place) in enumerate(zip(planes, places, strict=True), 1)
     ]
+
+
+def report_of(header: Dataset, pixels: Array, frame: int | None = None) -> bytes:
+    """An SR in OHIF's layout, where each measurement of an ellipse holds it again."""
+    image = hd.sr.SourceImageForRegion(
+        header.SOPClassUID, header.SOPInstanceUID, [frame] if frame else None
+    )
+    measurements = []
+    for name in (codes.SCT.Area, codes.SCT.Perimeter):
+        item = hd.sr.NumContentItem(name, 1, codes.UCUM.Millimeter, relationship_type="CONTAINS")
+        region = hd.sr.ImageRegion("ELLIPSE", pixels, image)
+        region.RelationshipType = "INFERRED FROM"
+        item.ContentSequence = [region]
+        measurements.append(item)
+    root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport)
+    root.ContentSequence = measurements
+    report = hd.sr.ComprehensiveSR([header], root, hd.UID(), 9, hd.UID(), 1, "viewer")
+    report.save_as(stream := io.BytesIO())
+    return stream.getvalue()
 
 
 def _write(folder: Path, number: int, pixels: Array, dataset: Dataset, **tags: Any) -> Path:

@@ -1,7 +1,5 @@
 """DICOM SEG out and in, and ellipses from DICOM SR."""
 
-import io
-
 import highdicom as hd
 import numpy as np
 import pydicom
@@ -12,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import gliomark
-from benchmarks.dicom_files import BIRTH_DATE, NAME, write_series
+from benchmarks.dicom_files import BIRTH_DATE, NAME, report_of, write_series
 from gliomark.cases.studies import PREPARATION_RECORD, find_cases
 from gliomark.marks.label_files import read_supplied_label
 from gliomark.preparation.origin import Origin, Record
@@ -197,23 +195,6 @@ def test_what_cannot_be_a_seg_is_refused_by_cause(tmp_path):
     (case.folder / PREPARATION_RECORD).unlink()
     with pytest.raises(gliomark.InputError, match="did not come from DICOM"):
         case.export()
-
-
-def report_of(header, pixels, frame=None):
-    """An SR in OHIF's layout, where each measurement of an ellipse holds it again."""
-    image = hd.sr.SourceImageForRegion(header.SOPClassUID, header.SOPInstanceUID, frame and [frame])
-    measurements = []
-    for name in (codes.SCT.Area, codes.SCT.Perimeter):
-        item = hd.sr.NumContentItem(name, 1, codes.UCUM.Millimeter, relationship_type="CONTAINS")
-        region = hd.sr.ImageRegion("ELLIPSE", pixels, image)
-        region.RelationshipType = "INFERRED FROM"
-        item.ContentSequence = [region]
-        measurements.append(item)
-    root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport)
-    root.ContentSequence = measurements
-    report = hd.sr.ComprehensiveSR([header], root, hd.UID(), 9, hd.UID(), 1, "viewer")
-    report.save_as(stream := io.BytesIO())
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize("enhanced", [False, True])

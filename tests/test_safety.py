@@ -121,7 +121,7 @@ def test_scans_cannot_be_deleted_or_replaced(server, folder, method, path):
             "outside the head",
         ),
         ("ellipse", "good", None, {"ellipses": "x"}, 400, "Ellipses must be"),
-        ("ellipse", "good", ("a.json", b"{"), {}, 400, "a.json is not a JSON"),
+        ("ellipse", "good", ("a.json", b"{"), {}, 400, "a.json is not JSON"),
         ("ellipse", "good", None, {"roi": [1, 2]}, 400, "roi must be 6"),
         ("ellipse", "good", None, {"edema": [[1, 2]]}, 400, "clicks of edema"),
         ("ellipse", "good", None, {"spleen": [[70, 70, 70]]}, 400, "'spleen'"),

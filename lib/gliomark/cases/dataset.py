@@ -1,6 +1,5 @@
 """The `dataset.json` of nnU-Net and the Medical Segmentation Decathlon."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from unicodedata import normalize
 
 from gliomark.cases.images import Segment, read_file
 from gliomark.cases.sequences import Sequence, split_sequence
+from gliomark.documents import decode_json
 from gliomark.errors import InputError
 
 IMAGE_FOLDERS = ("imagestr", "imagests")
@@ -27,8 +27,9 @@ def dataset_of(folder: Path) -> Dataset | None:
     nested = folder.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS
     for path in (folder / "dataset.json", folder.parent / "dataset.json")[: 1 + nested]:
         if path.is_file():
+            description = decode_json(read_file(path), path.name)
             try:
-                return _parse(json.loads(read_file(path)))
+                return _parse(description)
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
                 raise InputError(f"dataset.json cannot be read: {error}") from error
     return None

@@ -1,9 +1,10 @@
 """NIfTI and NRRD files, read into arrays with a grid and written back."""
 
+import bz2
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,18 @@ import nrrd
 import numpy as np
 from isal import igzip
 from nibabel.affines import from_matvec
+from nibabel.arrayproxy import ArrayProxy
 
 from gliomark.cases.geometry import LPS_TO_RAS, Array, Grid
 from gliomark.errors import InputError, LimitError
 
 EXTENSIONS = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd")
 MAX_VOXELS = 512**3 * 4
+MAX_IMAGE_BYTES = 2 * 2**30
+MAX_HEADER_BYTES = 16 * 2**20
+MAX_NRRD_LINES = 10_000
+_LONGEST_NRRD_LINE = 2**16
+_BEST_DEFLATION = 1032
 
 _NRRD_SPACES = {
     "left-posterior-superior": LPS_TO_RAS,
@@ -67,13 +74,12 @@ def read_image(path: Path) -> Image:
     return decode_image(read_file(path), path.name)
 
 
-def decode_image(content: bytes, name: str) -> Image:
-    """Decode a file's bytes. `name` is only for messages."""
+def decode_image(content: bytes, name: str, limit: int = MAX_IMAGE_BYTES) -> Image:
+    """Decode a file whose voxels take up to `limit` bytes. `name` is only for messages."""
     try:
-        stream: io.BufferedIOBase = io.BytesIO(content)
-        if content.startswith(b"\x1f\x8b"):
-            stream = igzip.open(stream)
-        return _decode_nrrd(stream) if content.startswith(b"NRRD") else _decode_nifti(stream)
+        return (_decode_nrrd if content.startswith(b"NRRD") else _decode_nifti)(content, limit)
+    except MemoryError as error:
+        raise LimitError(f"{name} does not fit in the memory that is free.") from error
     except InputError as error:
         raise type(error)(f"{name} cannot be used: {error}.") from error
     # nibabel, pynrrd and the decompressors each raise types of their own on a damaged file.
@@ -118,28 +124,103 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise LimitError(f"it is {size}, and the limit is {MAX_VOXELS:,} voxels")
 
 
-def _decode_nifti(stream: io.BufferedIOBase) -> Image:
-    version_2 = nib.Nifti2Header.may_contain_header(stream.read(nib.Nifti2Header.sizeof_hdr))
-    stream.seek(0)
-    image = (nib.Nifti2Image if version_2 else nib.Nifti1Image).from_stream(stream)
-    check_shape(image.shape)
-    volumes = np.asarray(image.dataobj).reshape((*image.shape[:3], -1), order="F")
-    stream.read(1)  # Reaching the end makes gzip verify its checksum.
-    if volumes.dtype.kind not in "uif":
+def checked_size(shape: tuple[int, ...], dtype: np.dtype[Any], limit: int) -> int:
+    check_shape(shape)
+    if (size := math.prod(shape) * dtype.itemsize) > limit:
+        raise LimitError(f"it unpacks to {size >> 20:,} MiB, and the limit is {limit >> 20:,} MiB")
+    return size
+
+
+def _check_holds(size: int, stored: int, *, deflated: bool) -> None:
+    """A file that is too short for its header's claim must not cost that much memory."""
+    if size > stored * (_BEST_DEFLATION if deflated else 1):
+        raise EOFError(f"its {stored:,} bytes cannot hold {size:,} bytes of voxels")
+
+
+def _decode_nifti(content: bytes, limit: int) -> Image:
+    deflated = content.startswith(b"\x1f\x8b")
+    stream = igzip.open(io.BytesIO(content)) if deflated else io.BytesIO(content)
+    # The header is read without its extensions, which may be of any size.
+    start = stream.read(nib.Nifti2Header.sizeof_hdr)
+    kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
+    header = kind(start[: kind.sizeof_hdr])
+    stored = ArrayProxy(stream, header, mmap=False)
+    if stored.dtype.kind not in "uif":
         raise InputError("it holds colours or complex numbers, not intensities")
-    # ITK's rule, and so 3D Slicer's. nibabel's own would always prefer the sform.
-    header = image.header
-    use_qform = header["qform_code"] > 0 and header["sform_code"] != 1
-    return Image(volumes, Grid(image.shape[:3], header.get_qform() if use_qform else image.affine))
+    size = checked_size(stored.shape, stored.dtype, limit)
+    if (stored.slope, stored.inter) != (1, 0):
+        checked_size(stored.shape, np.dtype(float), limit)
+    _check_header(stored.offset)
+    _check_holds(size, len(content), deflated=deflated)
+    volumes = np.asarray(stored).reshape((*stored.shape[:3], -1), order="F")
+    stream.read(1)  # Reaching the end makes gzip verify its checksum.
+    return Image(volumes, Grid(stored.shape[:3], _placement(header)))
 
 
-def _decode_nrrd(stream: io.BufferedIOBase) -> Image:
-    # pynrrd drops the non-ASCII letters of header lines unless it is given text.
-    header = nrrd.read_header(
-        line.decode("utf-8", "replace") for line in iter(stream.readline, b"")
-    )
+def _placement(header: nib.Nifti1Header) -> Array:
+    """ITK's rule, and so 3D Slicer's. nibabel's own would always prefer the sform."""
+    spacing, sform = np.array(header.get_zooms()[:3]), np.asarray(header.get_sform())
+    steps = np.linalg.norm(sform[:3, :3], axis=0)
+    axes = sform[:3, :3] / np.where(steps > 0, steps, 1)
+    is_rigid = np.allclose(axes @ axes.T, np.eye(3), rtol=0, atol=1e-4)
+    # A label of ours lists its names, and its sform is its scan's grid even if that is sheared.
+    is_ours = re.search(rb"\b\d+=[a-z_]+", header["descrip"].item())
+    if header["qform_code"] > 0 and not (header["sform_code"] == 1 and (is_rigid or is_ours)):
+        return np.asarray(header.get_qform())
+    if header["sform_code"] <= 0:
+        return np.diag([*(spacing * LPS_TO_RAS), 1])
+    if is_rigid and not np.allclose(steps, spacing, rtol=1e-4):
+        sform[:3, :3] = axes * spacing
+    return sform
+
+
+def _check_header(size: int) -> None:
+    if size > MAX_HEADER_BYTES:
+        raise LimitError(f"its header is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB")
+
+
+def _nrrd_lines(stream: io.BytesIO) -> Iterator[str]:
+    """pynrrd drops the non-ASCII letters of header lines unless it is given text."""
+    for _ in range(MAX_NRRD_LINES):
+        line = stream.readline(_LONGEST_NRRD_LINE)
+        _check_header(stream.tell())
+        if len(line) == _LONGEST_NRRD_LINE:
+            raise LimitError(f"a line of its header is past the limit of {len(line):,} bytes")
+        yield line.decode("utf-8", "replace")
+    raise LimitError(f"its header has more lines than the limit of {MAX_NRRD_LINES:,}")
+
+
+def _nrrd_voxels(header: dict[str, Any], content: bytes, start: int, limit: int) -> Array:
+    """pynrrd would unpack all that a file holds, however little its header claims."""
+    shape, encoding = tuple(map(int, header["sizes"])), header["encoding"].lower()
+    one = header | {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}
+    dtype = nrrd.read_data(one, io.BytesIO(bytes(8))).dtype
+    size, stored = checked_size(shape, dtype, limit), len(content) - start
+    (stream := io.BytesIO(content)).seek(start)
+    if encoding in ("ascii", "text", "txt"):
+        _check_holds(math.prod(shape), stored, deflated=False)
+        voxels = np.fromstring(stream.read(32 * math.prod(shape)), dtype, sep=" ")
+        return voxels.reshape(shape, order="F")
+    if encoding in ("bzip2", "bz2"):
+        source: Any = bz2.open(stream)  # noqa: SIM115
+    elif encoding in ("gzip", "gz", "raw"):
+        _check_holds(size, stored, deflated=encoding != "raw")
+        source = stream if encoding == "raw" else igzip.open(stream)
+    else:
+        raise InputError(f"its encoding is {encoding[:20]}; save it as raw or gzip")
+    voxels = np.empty(size, np.uint8)
+    # Reaching the end makes gzip verify its checksum.
+    if source.readinto(voxels) < size or (source is not stream and source.read(1)):
+        raise EOFError("its voxels do not match its sizes")
+    return voxels.view(dtype).reshape(shape, order="F")
+
+
+def _decode_nrrd(content: bytes, limit: int) -> Image:
+    header = nrrd.read_header(_nrrd_lines(stream := io.BytesIO(content)))
     if "data file" in header or "datafile" in header:
         raise InputError("its voxels are in another file; save it as a single .nrrd")
+    if any(header.get(key) for key in ("line skip", "lineskip", "byte skip", "byteskip")):
+        raise InputError("its voxels do not follow its header; save it again as .nrrd")
     check_shape(tuple(map(int, header["sizes"])))
     to_ras = _NRRD_SPACES.get(header.get("space", "").lower())
     if to_ras is None or "space directions" not in header:
@@ -149,10 +230,8 @@ def _decode_nrrd(stream: io.BufferedIOBase) -> Image:
     origin = header.get("space origin", np.zeros(3))
     affine = from_matvec((directions[spatial] * to_ras).T, origin * to_ras)
 
-    if header["encoding"] == "raw":
-        # pynrrd reads raw voxels only from a real file, and uploads are in memory.
-        header["encoding"], stream = "gzip", io.BytesIO(_compress(stream.read()))
-    array = np.moveaxis(nrrd.read_data(header, stream), spatial.tolist(), (0, 1, 2))
+    voxels = _nrrd_voxels(header, content, stream.tell(), limit)
+    array = np.moveaxis(voxels, spatial.tolist(), (0, 1, 2))
     segments = [
         Segment(
             header[key],

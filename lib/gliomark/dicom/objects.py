@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import pydicom
 
 from gliomark.cases.studies import CaseFiles
-from gliomark.errors import InputError
+from gliomark.errors import InputError, LimitError
+from gliomark.preparation.dicom import check_deflated, counted_items
 from gliomark.preparation.origin import Origin, origin_of
 
 
@@ -18,10 +19,14 @@ def opened(content: bytes, name: str, modality: str) -> Iterator[pydicom.Dataset
     try:
         # Warnings quote the values that they object to, which may be a patient's name.
         with warnings.catch_warnings(action="ignore"):
-            dataset = pydicom.dcmread(io.BytesIO(content))
+            counted_items(content)
+            check_deflated(stream := io.BytesIO(content))
+            dataset = pydicom.dcmread(stream)
             if (found := dataset.get("Modality")) != modality:
                 raise InputError(f"{name} is DICOM of the modality {found}, not {modality}.")
             yield dataset
+    except LimitError as error:
+        raise LimitError(f"{name} cannot be used: {error}.") from error
     except InputError:
         raise
     # pydicom parses lazily, and it and highdicom raise many types on a damaged file.

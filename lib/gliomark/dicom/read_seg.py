@@ -6,25 +6,30 @@ import highdicom as hd
 import numpy as np
 
 from gliomark.cases.geometry import Grid
-from gliomark.cases.images import Image, Segment, check_shape
+from gliomark.cases.images import MAX_IMAGE_BYTES, Image, Segment, checked_size
 from gliomark.cases.studies import CaseFiles
 from gliomark.dicom.objects import dicom_origins, opened
 from gliomark.dicom.terms import region_coded
 from gliomark.errors import InputError
 from gliomark.marks.regions import region_named
+from gliomark.preparation.dicom import frame_count
 
 # As a share of the spacing: positions are written with few digits.
 _UNEVEN = 0.05
 
 
-def decode_seg(content: bytes, name: str, files: CaseFiles | None = None) -> Image:
+def decode_seg(
+    content: bytes, name: str, files: CaseFiles | None = None, limit: int = MAX_IMAGE_BYTES
+) -> Image:
     """A layer for each segment, in the patient's space, or in that of a prepared case's `files`."""
     with opened(content, name, "SEG") as dataset:
+        dtype = np.dtype("f4" if dataset.SegmentationType == "FRACTIONAL" else "u1")
+        checked_size((dataset.Rows, dataset.Columns, frame_count(dataset)), dtype, limit)
         seg = hd.seg.Segmentation.from_dataset(dataset, copy=False)
         geometry = seg.get_volume_geometry(rtol=_UNEVEN)
         if geometry is None:
             raise InputError(f"The slices of {name} are not parallel and evenly spaced.")
-        check_shape((*geometry.spatial_shape, len(seg.segment_numbers)))
+        checked_size((*geometry.spatial_shape, len(seg.segment_numbers)), dtype, limit)
         volume = seg.get_volume(rtol=_UNEVEN)
         segments = [
             Segment(_name(seg.get_segment_description(number)), 1, layer)

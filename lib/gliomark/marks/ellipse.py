@@ -1,5 +1,6 @@
 """An ellipse on any plane, in world coordinates."""
 
+import reprlib
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Self
@@ -24,7 +25,9 @@ def as_coordinates(values: Any, shape: tuple[int, ...], what: str) -> Array:
     )
     if not fits or not (np.abs(array) < 1e6).all():
         wanted = "×".join("N" if size < 0 else str(size) for size in shape)
-        raise InputError(f"{what} must be {wanted} finite numbers, not {str(values)[:80]}.")
+        raise InputError(
+            f"{what} must be {wanted} finite numbers, not {reprlib.repr(values)[:80]}."
+        )
     return array
 
 

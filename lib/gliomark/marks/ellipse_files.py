@@ -14,11 +14,12 @@ import numpy as np
 from gliomark.cases.geometry import LPS_TO_RAS, Array
 from gliomark.cases.images import is_dicom, read_file
 from gliomark.cases.studies import CaseFiles, find_cases
+from gliomark.documents import check_json, check_length, decode_json
 from gliomark.errors import InputError, LimitError
 from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
 
 MAX_ELLIPSES = 200
-MAX_MARKUP_BYTES = 20_000_000
+MAX_ZIP_ENTRIES = 10_000
 
 
 def read_ellipses(
@@ -43,14 +44,12 @@ def decode_ellipses(
     """Ellipses from the names and contents of files."""
     documents = []
     for name, content in files:
+        check_length(len(content), name)
         if is_dicom(content):
             documents.append([ellipse.to_json() for ellipse in _from_sr(name, content, case)])
             continue
         for member, text in _unzip(name, content) if content[:2] == b"PK" else [(name, content)]:
-            try:
-                documents.append(json.loads(text))
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{member} is not a JSON file of ellipses: {error}.") from error
+            documents.append(decode_json(text, member))
     if not documents:
         raise InputError("No .json file of ellipses or markups was found.")
     return parse_ellipses(*documents)
@@ -104,15 +103,23 @@ def _is_markup(name: str) -> bool:
 
 
 def _unzip(name: str, content: bytes) -> list[tuple[str, bytes]]:
+    if content.count(b"PK\x01\x02") > MAX_ZIP_ENTRIES:
+        raise LimitError(f"{name} has more entries than the limit of {MAX_ZIP_ENTRIES:,}.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = [member for member in archive.infolist() if _is_markup(member.filename)]
-            if sum(member.file_size for member in members) <= MAX_MARKUP_BYTES:
-                return sorted((member.filename, archive.read(member)) for member in members)
+            check_length(sum(member.file_size for member in members), f"Unpacked, {name}")
+            # A member may hold more than it claims. Only deflate is sure to stop where it is told.
+            if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+                raise InputError(f"{name} is not compressed in the usual way. Zip it with deflate.")
+            files = sorted((m.filename, archive.open(m).read(m.file_size)) for m in members)
+    except InputError:
+        raise
     # zipfile passes on whatever its decompressors raise.
     except Exception as error:
         raise InputError(f"{name} is a damaged zip file ({error}).") from error
-    raise LimitError(f"{name} unpacks to more than the limit of {MAX_MARKUP_BYTES:,} bytes.")
+    check_json(b"".join(text for _, text in files), f"Unpacked, {name}")
+    return files
 
 
 def _from_markups(markups: list[dict[str, Any]]) -> list[Ellipse]:

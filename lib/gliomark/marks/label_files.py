@@ -9,26 +9,32 @@ import numpy as np
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, bounding_box
-from gliomark.cases.images import Image, Segment, decode_image, is_dicom, read_file
+from gliomark.cases.images import MAX_IMAGE_BYTES, Image, Segment, decode_image, is_dicom, read_file
 from gliomark.cases.studies import CaseFiles
-from gliomark.errors import InputError
+from gliomark.errors import InputError, LimitError
 from gliomark.marks.label import Label
 from gliomark.marks.regions import TISSUES, Region, region_named
 from gliomark.marks.scribbles import Scribbles
+
+MAX_LABELLED_VOXELS = 20_000_000
+MAX_SEGMENTS = 255
+_CHUNK = 2**22
 
 
 def read_label(path: str | PathLike[str], names: Sequence[Segment] = ()) -> Label:
     return decode_label(decode_label_file(read_file(Path(path)), Path(path).name), names)
 
 
-def decode_label_file(content: bytes, name: str, files: CaseFiles | None = None) -> Image:
+def decode_label_file(
+    content: bytes, name: str, files: CaseFiles | None = None, limit: int = MAX_IMAGE_BYTES
+) -> Image:
     """NIfTI, NRRD or DICOM SEG. A SEG is moved to the space of a prepared case's `files`."""
     if not is_dicom(content):
-        return decode_image(content, name)
+        return decode_image(content, name, limit)
     # Imported here because this module also runs on Python 3.12, without pydicom.
     from gliomark.dicom.read_seg import decode_seg
 
-    return decode_seg(content, name, files)
+    return decode_seg(content, name, files, limit)
 
 
 def read_supplied_label(files: CaseFiles) -> Label:
@@ -82,15 +88,36 @@ def check_on_case(label: Label, case: Case) -> None:
 
 def _values(image: Image) -> set[tuple[int, int]]:
     """Every (layer, value) that is in use."""
-    found = set()
+    too_many = LimitError(f"The file has more layers or values than the limit of {MAX_SEGMENTS}.")
+    if image.volumes.shape[3] > MAX_SEGMENTS:
+        raise too_many
+    found: set[tuple[int, int]] = set()
+    labelled = 0
     for layer in range(image.volumes.shape[3]):
         flat = image.volumes[..., layer].ravel(order="K")
-        values = np.unique(flat[flat != 0])
-        values = values[~np.isnan(values)]
-        if not np.isfinite(values).all() or (np.abs(values - np.round(values)) > 0.01).any():
-            raise InputError("The label map holds fractions. It must hold whole numbers.")
-        found |= {(layer, int(value)) for value in np.round(values) if value}
+        for part in np.split(flat, range(_CHUNK, flat.size, _CHUNK)):
+            used = part[part != 0]
+            if used.dtype.kind == "f":
+                used = _whole(used[~np.isnan(used)])
+            if (labelled := labelled + used.size) > MAX_LABELLED_VOXELS:
+                raise LimitError(
+                    f"The file labels more voxels than the limit of {MAX_LABELLED_VOXELS:,}."
+                )
+            # One of each. Sorting is fast at any number of values, and np.unique's hashing is not.
+            used.sort()
+            values = np.append(used[:1], used[1:][used[1:] != used[:-1]])
+            found |= {(layer, int(value)) for value in values[: MAX_SEGMENTS + 1]}
+            if len(found) > MAX_SEGMENTS:
+                raise too_many
     return found
+
+
+def _whole(values: Array) -> Array:
+    """Those that do not round to zero, rounded."""
+    rounded = values.round()
+    if not np.isfinite(values).all() or (np.abs(values - rounded) > 0.01).any():
+        raise InputError("The label map holds fractions. It must hold whole numbers.")
+    return np.asarray(rounded[rounded != 0])
 
 
 def _listed(label_info: Any, values: set[tuple[int, int]]) -> list[Segment]:

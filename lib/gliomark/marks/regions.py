@@ -54,4 +54,6 @@ def region_named(name: str) -> tuple[Region, bool]:
         if base and re.fullmatch(_SPELLINGS[region], base):
             return region, base != letters
     known = ", ".join(region.key for region in Region)
-    raise InputError(f"The segment name {name!r} is not known. Use {known}, or NAME_scribbles.")
+    raise InputError(
+        f"The segment name {name[:80]!r} is not known. Use {known}, or NAME_scribbles."
+    )

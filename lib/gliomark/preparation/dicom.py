@@ -5,19 +5,23 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk  # noqa: N813
 from highdicom.spatial import create_affine_matrix_from_attributes, get_volume_positions
+from isal import isal_zlib
 from pydicom import Dataset
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels.processing import apply_rescale
 
 from gliomark.cases.geometry import LPS_TO_RAS, Array, Grid
 from gliomark.cases.images import check_shape
-from gliomark.errors import InputError
+from gliomark.errors import InputError, LimitError
 
+MAX_FRAMES, MAX_ITEMS = 20_000, 200_000
+MAX_INFLATED_BYTES = 256 * 2**20
 # Positions are written with few digits, so slices are evenly spaced only to about this.
 _SPACING_TOLERANCE = 0.05
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
@@ -38,6 +42,33 @@ class Frame:
     is_magnitude: bool
 
 
+def check_deflated(file: BinaryIO) -> None:
+    """pydicom unpacks a deflated file whole, even for its header. This rewinds the file."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+        inflater, size, items = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS), 0, 0
+        while not inflater.eof and (chunk := file.read(2**14)):
+            part = inflater.decompress(chunk)
+            if (size := size + len(part)) > MAX_INFLATED_BYTES:
+                raise LimitError(f"it unpacks past the limit of {MAX_INFLATED_BYTES >> 20} MiB")
+            items = counted_items(part, items)
+    file.seek(0)
+
+
+def counted_items(content: bytes, before: int = 0) -> int:
+    """The items of its sequences, which take a hundred times their size once they are parsed."""
+    if (count := before + content.count(b"\xfe\xff\x00\xe0")) > MAX_ITEMS:
+        raise LimitError(f"it has more items than the limit of {MAX_ITEMS:,}")
+    return count
+
+
+def frame_count(header: Dataset) -> int:
+    if (count := int(header.get("NumberOfFrames") or 1)) > MAX_FRAMES:
+        raise LimitError(f"it has more frames than the limit of {MAX_FRAMES:,}")
+    return count
+
+
 def read_header(path: Path) -> Dataset | None:
     """None if the file is not DICOM."""
     try:
@@ -47,6 +78,7 @@ def read_header(path: Path) -> Dataset | None:
             # Older archives leave the preamble out, and begin with group 2 or 8.
             bare = file.read(2) in (b"\x02\x00", b"\x08\x00")
             file.seek(0)
+            check_deflated(file)
             header = pydicom.dcmread(file, stop_before_pixels=True, force=bare)
             return header if header.get("SeriesInstanceUID") else None
     # pydicom raises many types on a damaged file. A slice that is lost shows as a gap.
@@ -77,7 +109,7 @@ def words(value: Any) -> set[str]:
 def frames_of(header: Dataset, path: Path) -> list[Frame]:
     """The slices of a file that say where they lie."""
     frames = []
-    for n in range(int(header.get("NumberOfFrames") or 1)):
+    for n in range(frame_count(header)):
         place = [
             np.array(attribute(header, group, keyword, n) or [], float)
             for group, keyword in (

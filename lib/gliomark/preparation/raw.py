@@ -31,6 +31,8 @@ from gliomark.preparation.recognition import Verdict, recognise
 logger = logging.getLogger(__name__)
 
 _FEWEST_SLICES = 10
+_NAMING = ["PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID"]
+_NAMING += ["SeriesDescription", "ProtocolName", "SeriesNumber"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +124,12 @@ def dicom_studies(folder: Path) -> list[Study]:
         try:
             if header:
                 found = frames_of(header, path)
+                for keyword in _NAMING if header.SeriesInstanceUID not in headers else ():
+                    header.get(keyword)
                 headers.setdefault(header.SeriesInstanceUID, header)
                 frames.setdefault(header.SeriesInstanceUID, []).extend(found)
-        except ValueError, TypeError, AttributeError:
+        # pydicom parses a value when it is first asked for, and raises many types if it is damaged.
+        except Exception:
             header = None
         damaged += not header and path.suffix.lower() in (".dcm", ".ima")
     if damaged:
@@ -155,7 +160,7 @@ def _series(header: Dataset, frames: list[Frame], identity: Identity) -> Series:
     header = (stack and read_header(stack[0].path)) or header
     try:
         verdict = recognise(description, header, stack[0].echo_ms if stack else 0)
-    except ValueError, TypeError:  # A time that is not a number.
+    except Exception:  # A time that is not a number, or a damaged value.
         verdict = recognise(description)
     if isinstance(verdict, Sequence) and len(stack) < _FEWEST_SLICES:
         verdict = f"only {len(stack)} slices"

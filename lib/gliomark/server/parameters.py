@@ -1,6 +1,5 @@
 """The `params` of each request. Keys that we don't know, paths among them, are never read."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from gliomark.cases.geometry import Array, Box, Grid
 from gliomark.cases.sequences import Sequence
-from gliomark.errors import InputError
+from gliomark.documents import decode_json
+from gliomark.errors import InputError, LimitError
 from gliomark.marks.ellipse import Ellipse, as_coordinates, ellipses_in_box
 from gliomark.marks.ellipse_files import parse_ellipses
 from gliomark.marks.marks import Marks
@@ -62,12 +62,12 @@ class InferParams(Params):
                 and points
                 and (isinstance(points[0], list) or _is_region(key))
             ):
+                if len(clicks) + len(points) > MAX_CLICKS:
+                    raise LimitError(f"There are more clicks than the limit of {MAX_CLICKS:,}.")
                 indices = as_coordinates(points, (-1, 3), f"The clicks of {key[:80]}")
                 clicks += Scribbles.from_clicks(
                     grid.to_world(indices.round()), region_named(key)[0]
                 )
-        if len(clicks) > MAX_CLICKS:
-            raise InputError(f"There are {len(clicks)} clicks; the limit is {MAX_CLICKS}.")
         return clicks
 
     def box(self, grid: Grid) -> Box:
@@ -88,13 +88,10 @@ class InferParams(Params):
         return ellipses_in_box(inner.to_world(half), inner.affine[:3, :3].T * half[:, None])
 
 
-def parse_json(text: str | bytes) -> dict[str, Any]:
-    try:
-        values = json.loads(text or "{}")
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"The parameters are not JSON: {error}.") from error
+def parse_json(content: bytes, name: str) -> dict[str, Any]:
+    values = decode_json(content or b"{}", name)
     if not isinstance(values, dict | None):
-        raise InputError("The parameters must be a JSON object.")
+        raise InputError(f"{name} must be a JSON object.")
     return values or {}
 
 

@@ -8,7 +8,6 @@ from gliomark.cases.case import Case, read_scans
 from gliomark.cases.geometry import Array, Grid, resample
 from gliomark.cases.images import (
     Image,
-    decode_image,
     encode_image,
     extension_of,
     is_dicom,
@@ -21,6 +20,8 @@ from gliomark.marks.ellipse_files import decode_ellipses
 from gliomark.marks.label_files import decode_label_file
 from gliomark.server.parameters import Upload
 lazy from gliomark.preparation.origin import Origin
+
+MAX_UNPACKED_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,8 @@ class View:
 
     def image(self, upload: Upload) -> Image:
         """A label or strokes, in the case's world."""
-        if is_dicom(upload.content):
-            return decode_label_file(upload.content, upload.name, self.files)
-        image = decode_image(upload.content, upload.name)
-        return replace(image, grid=self._taken(image.grid))
+        image = decode_label_file(upload.content, upload.name, self.files, MAX_UNPACKED_BYTES)
+        return image if is_dicom(upload.content) else replace(image, grid=self._taken(image.grid))
 
     def _taken(self, grid: Grid) -> Grid:
         return Grid(grid.shape, self.inward @ grid.affine)

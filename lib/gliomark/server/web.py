@@ -55,12 +55,13 @@ def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"auto_configure": False},
+        form_limits={"max_fields": 16, "max_files": 4},
     )
     web.state.gliomark = app
     web.add_middleware(Guards, app.sessions, _proxy_host(app.conf.get("behind_proxy")), tunnel_port)
     for module in (auth, infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
-    for kind in (InputError, RequestValidationError, OSError):
+    for kind in (InputError, RequestValidationError, OSError, MemoryError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
@@ -83,6 +84,8 @@ def _proxy_host(address: str | None) -> str | None:
 async def _explain(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         status, detail = 422, describe(error.errors())
+    elif isinstance(error, MemoryError):
+        status, detail = 413, "The server has too little free memory for this request."
     elif isinstance(error, OSError):
         logger.error("The workspace cannot be used", exc_info=error)
         status, detail = 507, f"The server could not read or write its files: {error.strerror}."

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import torch
 from nibabel.affines import from_matvec
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, FailFast, Field
 
 from gliomark.cases.case import Case, read_scans
 from gliomark.cases.geometry import Array, Grid, resample
@@ -23,11 +23,13 @@ from gliomark.marks.simulate import widest_axial_middle
 
 _MARGIN_MM = 6
 
+type Voxels = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], FailFast()]
+
 
 class PageMarks(BaseModel):
     ellipses: list[Any] = []
     """In the millimetres of `Display.frame`."""
-    strokes: dict[Region, list[Annotated[int, Field(ge=0, lt=2**31)]]] = {}
+    strokes: Annotated[dict[Region, Voxels], FailFast()] = {}
     """Each region's voxels, counted with the first axis fastest."""
     from_final: bool = False
     """Whether the marks correct the accepted label."""

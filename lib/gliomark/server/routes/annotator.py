@@ -9,6 +9,7 @@ from isal import igzip
 
 from gliomark.cases.geometry import Array
 from gliomark.cases.sequences import Sequence
+from gliomark.documents import MAX_JSON_BYTES
 from gliomark.errors import InputError
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
@@ -123,7 +124,9 @@ def save(
 ) -> dict[str, Any]:
     """Save the marks as they are, and accept the `label` that the user sees."""
     case, workspace = display.case, app.store.workspace
-    drawn = display.from_page(validated(PageMarks, parse_json(marks.file.read())))
+    drawn = display.from_page(
+        validated(PageMarks, parse_json(marks.file.read(MAX_JSON_BYTES + 1), "The marks"))
+    )
     drawn.check(case)
     accepted = display.label(label.file.read()) if label else None
     if not (drawn or accepted or workspace.marks(case)):

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Depends, Form, Query, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
 
+from gliomark.documents import check_length
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.parameters import Upload, parse_json
@@ -17,11 +19,15 @@ async def _app(request: Request) -> GliomarkApp:
 
 
 async def _json_body(request: Request) -> dict[str, Any]:
-    return parse_json(await request.body())
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        check_length(len(content), "The request")
+    return await run_in_threadpool(parse_json, bytes(content), "The request")
 
 
 def _form_params(params: Annotated[str, Form()] = "{}") -> dict[str, Any]:
-    return parse_json(params)
+    return parse_json(params.encode(errors="replace"), "params")
 
 
 async def _signed_in(request: Request) -> str | None:

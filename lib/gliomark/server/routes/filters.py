@@ -1,15 +1,17 @@
 """`/filters`: MS-FLIM's candidates, their activations and the user's selection."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gliomark.cases.sequences import Sequence
 from gliomark.server.routes.common import ADMINISTRATORS, App, JsonBody, attachment
 from gliomark.validation import validated
 
 router = APIRouter(prefix="/filters")
+
+type Names = Annotated[list[str], Field(max_length=10_000)]
 
 
 class Estimation(BaseModel):
@@ -18,8 +20,8 @@ class Estimation(BaseModel):
 
 
 class Selection(BaseModel):
-    filters: list[str] = []
-    automatic: list[str] = []
+    filters: Names = []
+    automatic: Names = []
     version: int | None = None
 
 
