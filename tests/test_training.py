@@ -56,11 +56,13 @@ def test_training_and_inference_see_a_voxel_alike():
     image[7, 9, 6, 1] = 4
     grid = Grid((16, 16, 16), np.eye(4))
     case = gliomark.Case("a", "a", dict.fromkeys(Sequence, grid), grid, image, image[..., 0] == 0)
-    logits = network.logits(case, Marks(), np.s_[3:12, 5:13, 2:9])
-    assert np.unravel_index(int(logits[0].argmax()), (9, 8, 7)) == (4, 4, 4)
+    cells = np.s_[1:6, 2:7, 1:5]
+    logits = network.cell_logits(case, Marks(), np.s_[0:16, 0:16, 0:16])[1][:, *cells]
+    logits = network.refined(case, cells, logits)
+    assert np.unravel_index(int(logits[0].argmax()), (10, 10, 8)) == (5, 5, 4)
     patch = torch.zeros(1, CHANNELS, 8, 8, 8)
     patch[0, -3, 0, 0, 0] = 4 - 0.5 * 0.75**3  # Less its share of the enlarged 2 mm mean.
-    assert torch.allclose(network(patch)[0, :, 0, 0, 0], logits[:, 4, 4, 4], atol=1e-3)
+    assert torch.allclose(network(patch)[0, :, 0, 0, 0], logits[:, 5, 5, 4], atol=1e-3)
 
 
 def sampler_of(case, target, **settings):

@@ -1,6 +1,7 @@
 """Estimate a layer's filters from the patches at marked voxels."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Self
 
 import numpy as np
@@ -36,15 +37,14 @@ class FilterBank:
         """Cluster the patches of each marker, then those centres within each image."""
         marked = torch.cat([image.patches[:, CENTRE] for image in images])
         mean, deviation = marked.mean(0), marked.std(0, correction=0) + 0.01
-        filters = []
-        for image in images:
-            vectors = ((image.patches - mean) / deviation).flatten(1)
-            centres = [
-                cluster_centres(vectors[image.markers == marker], per_marker, seed)
-                for marker in np.unique(image.markers)
-            ]
-            filters.append(cluster_centres(normalize(torch.cat(centres)), per_image, seed))
-        return cls(mean, deviation, normalize(torch.cat(filters)))
+        markers = [
+            [vectors[image.markers == marker] for marker in np.unique(image.markers)]
+            for image in images
+            for vectors in [((image.patches - mean) / deviation).flatten(1)]
+        ]
+        found = iter(cluster_centres(list(chain(*markers)), per_marker, seed))
+        centres = [normalize(torch.cat(list(islice(found, len(own))))) for own in markers]
+        return cls(mean, deviation, normalize(torch.cat(cluster_centres(centres, per_image, seed))))
 
     def subset(self, numbers: list[int]) -> Self:
         return replace(self, filters=self.filters[numbers])

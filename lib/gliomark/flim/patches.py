@@ -8,22 +8,24 @@ from gliomark.cases.geometry import Array
 
 TAPS = 27
 CENTRE = TAPS // 2
+_OFFSETS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
 
 class Patches:
     """Reads patches from an image (X, Y, Z, C), whose edge voxels repeat beyond it."""
 
-    def __init__(self, image: Array, dilation: int = 1) -> None:
-        padded = np.pad(image, [(dilation, dilation)] * 3 + [(0, 0)], mode="edge")
-        padded = np.ascontiguousarray(padded)
-        self._steps = np.array(padded.strides[:3]) // padded.strides[2]
-        self._taps = dilation * np.indices((3, 3, 3)).reshape(3, -1).T @ self._steps
-        self._dtype, self._channels = padded.dtype, padded.shape[3]
+    def __init__(self, image: Array) -> None:
+        image = np.ascontiguousarray(image)
+        self._shape, self._dtype = image.shape, image.dtype
+        self._steps = np.array([image.shape[1] * image.shape[2], image.shape[2], 1])
         # With a voxel's channels as one item, a patch is a plain gather.
-        self._voxels = padded.view(f"V{padded.strides[2]}").ravel()
+        self._voxels = image.view(f"V{image.shape[3] * image.itemsize}").ravel()
 
     def at(self, indices: Array) -> Tensor:
         """The patches (N, 27, C) float32 centred on indices (N, 3)."""
-        voxels = self._voxels.take((indices @ self._steps)[:, None] + self._taps)
-        values = voxels.view(self._dtype).reshape(len(indices), TAPS, self._channels)
-        return torch.from_numpy(values).float()
+        last = np.array(self._shape[:3]) - 1
+        places = (indices @ self._steps)[:, None] + _OFFSETS @ self._steps
+        at_edge = np.flatnonzero((indices == 0) | (indices == last)) // 3
+        places[at_edge] = (indices[at_edge, None] + _OFFSETS).clip(0, last) @ self._steps
+        values = self._voxels.take(places).view(self._dtype)
+        return torch.from_numpy(values.reshape(len(indices), TAPS, self._shape[3])).float()

@@ -1,6 +1,7 @@
 """An ellipse on any plane, in world coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -56,7 +57,7 @@ class Ellipse:
         """The longest and the shortest radius."""
         return np.linalg.svd(self.semi_axes, compute_uv=False)
 
-    @property
+    @cached_property
     def normal(self) -> Array:
         normal = np.cross(*self.semi_axes)
         return np.asarray(normal / np.linalg.norm(normal))
@@ -70,7 +71,7 @@ class Ellipse:
     def locate(self, points: Array) -> tuple[Array, Array]:
         """For points (..., 3): the scale of the ellipse that passes under each, and its height."""
         local = (points - self.center) @ np.linalg.inv(np.vstack([self.semi_axes, self.normal]))
-        return np.hypot(local[..., 0], local[..., 1]), local[..., 2]
+        return np.sqrt(local[..., 0] ** 2 + local[..., 1] ** 2), local[..., 2]
 
     def moved(self, motion: Array) -> Self:
         """By an affine map (4, 4) of the world."""

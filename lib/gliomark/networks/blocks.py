@@ -1,11 +1,30 @@
 """The building block of the 3D networks."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv3d
 
 
-def block(inputs: int, width: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv3d(inputs, width, 3, stride, padding=1, bias=False),
-        nn.BatchNorm3d(width),
-        nn.ReLU(inplace=True),
-    )
+class Block(nn.Sequential):
+    """A 3³ convolution, batch normalisation and ReLU."""
+
+    def __init__(self, inputs: int, width: int, stride: int = 1) -> None:
+        super().__init__(
+            nn.Conv3d(inputs, width, 3, stride, padding=1, bias=False),
+            nn.BatchNorm3d(width),
+            nn.ReLU(inplace=True),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        convolution, norm, _ = self
+        if self.training or torch.is_grad_enabled():
+            return torch.as_tensor(super().forward(features))
+        # Folded into the weights, the normalisation needs no pass over the voxels.
+        assert isinstance(convolution, nn.Conv3d)
+        assert isinstance(norm, nn.BatchNorm3d)
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        weights = convolution.weight * scale[:, None, None, None, None]
+        bias = norm.bias - norm.running_mean * scale
+        return conv3d(features, weights, bias, convolution.stride, padding=1).relu_()

@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Box
+from gliomark.cases.geometry import Box, bounding_box
 from gliomark.marks.marks import Marks
 from gliomark.networks.base import Network
-from gliomark.networks.blocks import block
-from gliomark.networks.device import mixed_precision
+from gliomark.networks.blocks import Block
+from gliomark.networks.device import fast_dtype, mixed_precision
 from gliomark.networks.hints import HINTS, hints
 
 CHANNELS = 9 + HINTS
 """The four sequences at 2 mm, FLAIR's excess over the other side, the hints, and 1 mm detail."""
 HINT_CHANNELS = slice(5, 5 + HINTS)
+_POSSIBLE = -2  # The log-odds of tumour in a cell.
 
 
 class Promptable(Network):
@@ -31,14 +32,14 @@ class Promptable(Network):
     def __init__(self, widths: Sequence[int] = (16, 32, 64, 96)) -> None:
         super().__init__(widths=list(widths))
         self.stride = 2 ** (len(widths) - 1)
-        self.first = block(CHANNELS, widths[0])
+        self.first = Block(CHANNELS, widths[0])
         self.down = nn.ModuleList(
-            nn.Sequential(block(a, b, stride=2), block(b, b)) for a, b in pairwise(widths)
+            nn.Sequential(Block(a, b, stride=2), Block(b, b)) for a, b in pairwise(widths)
         )
         self.enlarge = nn.ModuleList(
             nn.ConvTranspose3d(b, a, 2, stride=2) for a, b in pairwise(widths)
         )
-        self.up = nn.ModuleList(block(width, width) for width in widths[:-1])
+        self.up = nn.ModuleList(Block(width, width) for width in widths[:-1])
         self.head = nn.Conv3d(widths[0], 4, 1)
         self.detail = nn.Parameter(torch.zeros(4, 4))
         self.to(memory_format=torch.channels_last_3d)
@@ -50,35 +51,55 @@ class Promptable(Network):
         return coarse + detail.movedim(-1, 1)
 
     def probabilities(self, case: Case) -> Tensor:
-        everywhere = tuple(slice(0, size) for size in case.head.shape)
-        return self.logits(case, Marks(), everywhere).softmax(0)
+        """Away from anything that may be tumour, they are exactly those of background."""
+        _, coarse = self.cell_logits(case, Marks(), tuple(map(slice, case.head.shape)))
+        possible = bounding_box((tumour_odds(coarse) > _POSSIBLE).numpy(), margin=3)
+        box = voxels_of(case, possible)
+        probabilities = torch.from_numpy(np.zeros((4, *case.head.shape), np.float32))
+        probabilities[0] = 1
+        if possible[0].stop:
+            probabilities[:, *box] = self.refined(case, possible, coarse[:, *possible]).softmax(0)
+        return probabilities
 
     @torch.no_grad()
-    def logits(self, case: Case, marks: Marks, box: Box) -> Tensor:
-        """(4, X, Y, Z) float32 on the CPU, for a box of the working grid."""
-        cells = tuple(slice(part.start // 2, (part.stop + 1) // 2) for part in box)
+    def cell_logits(self, case: Case, marks: Marks, box: Box) -> tuple[Box, Tensor]:
+        """Cells of `case.coarse` that cover a box, and their logits (4, X, Y, Z) on the CPU."""
+        cells = tuple(map(self._cover, box, case.coarse.shape))
         grid = case.working.pooled(2).crop(cells)
-        image = torch.from_numpy(case.coarse[cells]).float()
+        image = torch.from_numpy(case.coarse[cells])
         sizes = [-(-size // self.stride) * self.stride for size in grid.shape]
         x, y, z = map(slice, grid.shape)
-        inputs = torch.zeros(*sizes, CHANNELS)
+        inputs = torch.zeros(*sizes, CHANNELS, dtype=fast_dtype(self.device), device=self.device)
         inputs[..., :4] = torch.from_numpy(case.air)
         inputs[x, y, z, :4] = image
-        inputs[x, y, z, 4] = excess(image[..., 0], torch.from_numpy(case.opposite[cells]))
-        inputs = inputs.to(self.device)
+        inputs[x, y, z, 4] = excess(image[..., 0].float(), torch.from_numpy(case.opposite[cells]))
         if marks:
             inputs[x, y, z, HINT_CHANNELS] = hints(marks, grid, self.device).movedim(0, 3)
         with mixed_precision(self.device):
-            coarse = self._coarse(inputs.movedim(3, 0)[None])[0, :, x, y, z]
+            logits = self._coarse(inputs.movedim(3, 0)[None])[0, :, x, y, z]
+        return cells, logits.to("cpu", torch.float32, memory_format=torch.contiguous_format)
 
+    @torch.no_grad()
+    def refined(self, case: Case, cells: Box, logits: Tensor) -> Tensor:
+        """Logits (4, X, Y, Z) for `voxels_of(case, cells)`, from those of the cells."""
+        detail = self.detail.cpu().T
+        voxels = torch.from_numpy(case.image[voxels_of(case, cells)]).float()
+        means = torch.from_numpy(case.coarse[cells]).float()
         # The detail is the image less its coarse version, and enlarging is linear.
-        detail = self.detail.cpu()
-        coarse = coarse.float().cpu() - (image @ detail).movedim(3, 0)
-        fine = interpolate(coarse[None].contiguous(), scale_factor=2, mode="trilinear")[0]
-        x, y, z = (slice(p.start % 2, p.start % 2 + p.stop - p.start) for p in box)
-        fine = fine[:, x, y, z]
-        voxels = torch.from_numpy(np.ascontiguousarray(case.image[box])).float()
-        return fine + (detail.T @ voxels.view(-1, 4).T).view(fine.shape)
+        logits = logits - (detail @ means.view(-1, 4).T).view(logits.shape)
+        _, x, y, z = logits.shape
+        along_x, along_y, along_z = map(_doubling, (x, y, z), voxels.shape)
+        # As three products, this is five times as fast as torch's trilinear interpolation.
+        logits = along_y @ (logits @ along_z.T)
+        fine = (along_x @ logits.flatten(2)).view(4, -1)
+        return fine.addmm_(detail, voxels.view(-1, 4).T).view(4, *voxels.shape[:3])
+
+    def _cover(self, voxels: slice, count: int) -> slice:
+        """Up to a multiple of the stride, since that many cells are computed in any case."""
+        start, stop = (voxels.start or 0) // 2, (voxels.stop + 1) // 2
+        length = min(-(-(stop - start) // self.stride) * self.stride, count)
+        first = min(max((start + stop - length) // 2, 0), count - length)
+        return slice(first, first + length)
 
     def _coarse(self, inputs: Tensor) -> Tensor:
         skips = [self.first(inputs.contiguous(memory_format=torch.channels_last_3d))]
@@ -89,6 +110,24 @@ class Promptable(Network):
             features = up(enlarge(features) + skips.pop())
         logits: Tensor = self.head(features)
         return logits
+
+
+def tumour_odds(logits: Tensor) -> Tensor:
+    """The log-odds of any tissue against background."""
+    return (logits[1:] - logits[0]).clamp_(-30, 30).exp_().sum(0).log_()
+
+
+def voxels_of(case: Case, cells: Box) -> Box:
+    """The box of the working grid that cells of `case.coarse` cover."""
+    return tuple(
+        slice(2 * part.start, min(2 * part.stop, size))
+        for part, size in zip(cells, case.head.shape, strict=True)
+    )
+
+
+def _doubling(cells: int, voxels: int) -> Tensor:
+    """(voxels, cells): linear interpolation."""
+    return interpolate(torch.eye(cells)[None], scale_factor=2, mode="linear")[0].T[:voxels]
 
 
 def excess(flair: Tensor, opposite: Tensor) -> Tensor:

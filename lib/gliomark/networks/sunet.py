@@ -11,7 +11,7 @@ from gliomark.cases.case import Case
 from gliomark.cases.sequences import Sequence
 from gliomark.flim.encoder import LAYERS, Encoder
 from gliomark.networks.base import Network
-from gliomark.networks.blocks import block
+from gliomark.networks.blocks import Block
 from gliomark.networks.promptable import excess
 
 _ASYMMETRIES = 2
@@ -81,12 +81,12 @@ class SUNet(Encoded):
         self.norms = nn.ModuleList(
             nn.BatchNorm3d(width, affine=False) for width in self.skip_widths
         )
-        self.bottom = block(bottom, decoder[0])
+        self.bottom = Block(bottom, decoder[0])
         self.enlarge = nn.ModuleList(
             nn.ConvTranspose3d(a, b, 2, stride=2) for a, b in pairwise(decoder)
         )
         self.up = nn.ModuleList(
-            block(skip + b, b) for skip, b in zip(skips, decoder[1:], strict=True)
+            Block(skip + b, b) for skip, b in zip(skips, decoder[1:], strict=True)
         )
         self.head = nn.Conv3d(decoder[-1], 4, 1)
 

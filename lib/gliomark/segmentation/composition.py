@@ -6,7 +6,7 @@ from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, bounding_box
 from gliomark.cases.sequences import Sequence
 from gliomark.marks.regions import Region
-from gliomark.segmentation.masks import dilate, erode, fill_holes
+from gliomark.segmentation.masks import dilate, erode, fill_holes, indices_of
 
 # Less than this (0.25 ml) in a large tumour is a vessel or noise far more often than enhancement.
 _FEWEST_ENHANCING_VOXELS = 250
@@ -56,7 +56,7 @@ def likeliest_tissues(logits: Array) -> Array:
 
 def _enclosed(tumour: Array, enhancing: Array) -> Array:
     """Which tumour voxels (N,) lie within the enhancing ones, once gaps in the rim are closed."""
-    cells = np.argwhere(tumour[bounding_box(tumour)]) // 2 + _GAP_CELLS + 1
+    cells = indices_of(tumour[bounding_box(tumour)]) // 2 + _GAP_CELLS + 1
     shape = (cells.max(axis=0) + _GAP_CELLS + 2).tolist()
     flat: Array = np.asarray(np.ravel_multi_index(tuple(cells.T), shape))
     filled = np.bincount(flat[enhancing], minlength=np.prod(shape)).reshape(shape)

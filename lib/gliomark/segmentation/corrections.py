@@ -8,7 +8,14 @@ from gliomark.cases.geometry import Array, Box, bounding_box
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region
 from gliomark.marks.scribbles import Scribbles
-from gliomark.segmentation.masks import dilate, distance_to, erode, mask_of, parts_touching
+from gliomark.segmentation.masks import (
+    dilate,
+    distance_to,
+    erode,
+    indices_of,
+    mask_of,
+    parts_touching,
+)
 from gliomark.segmentation.tissues import THOROUGH_VOXELS
 
 # How far a stroke can reach as a correction, and as one of the marks that a label was made from.
@@ -108,7 +115,7 @@ def _error_round(
     right = codes != 0 if was == 0 else ~wrong
     depth = ndimage.distance_transform_edt(~right) if right.any() else np.zeros(grid.shape)
     image = ndimage.uniform_filter(case.image[box].astype(np.float32), (3, 3, 3, 1))
-    at = grid.to_world(np.argwhere(candidates))
+    at = grid.to_world(indices_of(candidates))
     distance = distance_to(points, at)
     difference = np.linalg.norm(image[candidates] - image[seeds].mean(0), axis=1)
     shallower = np.log((np.median(depth[seeds]) + 2) / (depth[candidates] + 2))

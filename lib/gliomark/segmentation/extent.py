@@ -19,12 +19,13 @@ from gliomark.segmentation.masks import (
     dilate,
     erode,
     fill_holes,
+    indices_of,
     mask_of,
     parts_touching,
     smooth,
 )
 
-_SAMPLES, _ROUNDS = 600, 2
+_SAMPLES = 600
 # In log-odds. Capping the verdict on looks lets the prior always win, far enough from the marks.
 _SUREST, _FAR = 3.5, -1.5
 # FLAIR above normal brain, in robust standard deviations.
@@ -47,11 +48,9 @@ class Extent:
         self._corner = np.array([part.start for part in self.box])
         self._lattice = case.working.crop(self.box).crop((slice(None, None, 2),) * 3)
         self._head = case.head[self.box][::2, ::2, ::2]
-        indices = np.argwhere(self._head)
+        indices = indices_of(self._head)
         self._prior = np.zeros(self._head.shape, np.float32)
         self._prior[self._head] = lesion.prior(self._lattice.to_world(indices))
-        self._features = look.features(2 * indices + self._corner)
-        self._perceptron = Perceptron(self._features.shape[1], 2)
 
         inside = lesion.inside()
         self._seeds = mask_of(self._lattice.nearest(inside)[0], self._head.shape)
@@ -62,6 +61,10 @@ class Extent:
         )
         self._prior[bright] += _BRIGHT_ODDS
         self._bright, self._lesion = bright, lesion
+        # Elsewhere, no likeness could outweigh the prior.
+        self._open = self._head & (self._prior > -_SUREST)
+        self._features = look.features(2 * indices_of(self._open) + self._corner)
+        self._perceptron = Perceptron(self._features.shape[1], 2)
         anywhere = case.working.to_world(
             self._rng.integers(case.head.shape, size=(3 * _SAMPLES, 3))
         )
@@ -71,7 +74,7 @@ class Extent:
 
         self._fit(tumour, [*marked, (far, 0.3)], steps=50)
         coarse, scores = self._outline()
-        for _ in range(_ROUNDS):
+        for _ in range(lesion.rounds):
             margin = dilate(coarse, 2)
             near = dilate(margin, 4)
             self._fit(
@@ -97,7 +100,8 @@ class Extent:
         return self._look.features(choose(self._case.voxels_at(points), _SAMPLES, self._rng))
 
     def _sample_lattice(self, mask: Array) -> Tensor:
-        return self._features[choose(np.flatnonzero(mask[self._head]), _SAMPLES, self._rng)]
+        indices = choose(indices_of(mask & self._head), _SAMPLES, self._rng)
+        return self._look.features(2 * indices + self._corner)
 
     def _fit(self, tumour: Samples, healthy: Samples, steps: int) -> None:
         features, classes, weights = [], [], []
@@ -116,7 +120,7 @@ class Extent:
         """The lesion on the lattice, and the log-odds there."""
         head = self._head
         scores = self._prior.copy()
-        scores[head] += self.resemblance(self._features)
+        scores[self._open] += self.resemblance(self._features)
         scores = smooth(scores, 0.6)
         likely = (scores > 0) & head
         if not self._solid:
@@ -140,7 +144,7 @@ class Extent:
         fine = resample(np.pad(scores, (0, 1), "edge"), lattice, grid, linear=True)
         deep = enlarged(erode(coarse, 1 if self._solid else 3)) & head
         border = enlarged(dilate(coarse, 2)) & head & ~deep
-        indices = np.argwhere(border)
+        indices = indices_of(border)
         own = self.resemblance(self._look.features(indices + self._corner))
         prior = (
             self._lesion.prior(grid.to_world(indices))

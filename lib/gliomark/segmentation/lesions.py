@@ -1,6 +1,7 @@
 """Sort marks into lesions, each with sample points and a prior on where it can reach."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -21,6 +22,8 @@ class Lesion(Protocol):
 
     open_ended: ClassVar[bool]
     """Whether the marks leave its size open."""
+    rounds: ClassVar[int]
+    """How often its outline is worth fitting again."""
 
     def inside(self) -> Array:
         """Points that are very likely tumour."""
@@ -31,8 +34,11 @@ class Lesion(Protocol):
     def prior(self, points: Array) -> Array:
         """The log-odds (N,) of tumour from position alone."""
 
-    def reach(self) -> tuple[Array, float]:
-        """Points, and a margin in mm round them beyond which the lesion cannot go."""
+    def reach(self, share: float = 1) -> tuple[Array, float]:
+        """Points, and a margin in mm round them beyond which the lesion cannot go.
+
+        With a `share`, only so much of the way there from the marks.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,7 @@ class Circled:
     """A lesion marked with ellipses, and any tumour strokes that lie within them."""
 
     open_ended: ClassVar[bool] = False
+    rounds: ClassVar[int] = 2
     ellipses: list[Ellipse]
     strokes: Array
 
@@ -53,24 +60,27 @@ class Circled:
     def prior(self, points: Array) -> Array:
         return np.asarray(np.minimum(5 * (1.05 - self.scale(points)), 1.5))
 
-    def reach(self) -> tuple[Array, float]:
-        points = [self.strokes]
-        for ellipse in self.ellipses:
-            middle, depth = self._depth(ellipse)
-            poles = ellipse.center + np.outer(
-                [middle - _REACH * depth, middle + _REACH * depth], ellipse.normal
-            )
-            points += [ellipse.outline(scale=_REACH), poles]
+    def reach(self, share: float = 1) -> tuple[Array, float]:
+        points, scale = [self.strokes], 1 + share * (_REACH - 1)
+        for ellipse, (middle, depth) in zip(self.ellipses, self._depths, strict=True):
+            heights = [middle - scale * depth, middle + scale * depth]
+            points += [
+                ellipse.outline(scale=scale),
+                ellipse.center + np.outer(heights, ellipse.normal),
+            ]
         return np.concatenate(points), 4
 
     def scale(self, points: Array) -> Array:
         """By how much an ellipsoid through the ellipses must be scaled to reach each point."""
         scales = []
-        for ellipse in self.ellipses:
-            middle, depth = self._depth(ellipse)
+        for ellipse, (middle, depth) in zip(self.ellipses, self._depths, strict=True):
             radius, height = ellipse.locate(points)
-            scales.append(np.hypot(radius, (height - middle) / depth))
+            scales.append(np.sqrt(radius**2 + ((height - middle) / depth) ** 2))
         return np.asarray(np.min(scales, axis=0))
+
+    @cached_property
+    def _depths(self) -> list[tuple[float, float]]:
+        return [self._depth(ellipse) for ellipse in self.ellipses]
 
     def _depth(self, ellipse: Ellipse) -> tuple[float, float]:
         """The lesion's middle and radius across a plane: from the other ellipses, or a guess."""
@@ -94,6 +104,7 @@ class Scribbled:
     """Tumour marked with strokes or clicks alone."""
 
     open_ended: ClassVar[bool] = True
+    rounds: ClassVar[int] = 2
     strokes: Array
     background: Array
 
@@ -109,8 +120,8 @@ class Scribbled:
         nearer = (healthy - tumour) / (healthy + tumour + 1)
         return np.asarray(3 * nearer - 2.5 * np.maximum(tumour / self._size() - 0.7, 0))
 
-    def reach(self) -> tuple[Array, float]:
-        return self.strokes, 2 * self._size()
+    def reach(self, share: float = 1) -> tuple[Array, float]:
+        return self.strokes, 2 * share * self._size()
 
     def _size(self) -> float:
         """About the lesion's radius in mm, from how far the strokes spread."""

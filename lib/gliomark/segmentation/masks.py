@@ -13,7 +13,7 @@ def dilate(mask: Array, steps: int = 1, within: Array | None = None) -> Array:
     for _ in range(steps):
         grown = mask.copy()
         for axis in range(mask.ndim):
-            source, target = np.moveaxis(mask, axis, 0), np.moveaxis(grown, axis, 0)
+            source, target = mask.swapaxes(axis, 0), grown.swapaxes(axis, 0)
             target[1:] |= source[:-1]
             target[:-1] |= source[1:]
         mask = grown if within is None else grown & within
@@ -43,6 +43,11 @@ def fill_holes(mask: Array) -> Array:
     return ~parts_touching(~mask, rim)
 
 
+def indices_of(mask: Array) -> Array:
+    """`np.argwhere`, which is several times slower on a volume."""
+    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1)
+
+
 def mask_of(indices: Array, shape: tuple[int, ...]) -> Array:
     mask = np.zeros(shape, bool)
     mask[*indices.T] = True
@@ -58,8 +63,9 @@ def distance_to(targets: Array, points: Array) -> Array:
         cell *= 1.3
     middle = targets.mean(0)
     near = torch.from_numpy(targets[kept] - middle).float()
-    chunks = torch.from_numpy(points - middle).float().split(2048)
-    return torch.cat([torch.cdist(chunk, near).amin(1) for chunk in chunks]).numpy()
+    offsets, squares = torch.from_numpy(points - middle).float(), near.square().sum(1)[:, None]
+    least = [torch.addmm(squares, near, chunk.T, alpha=-2).amin(0) for chunk in offsets.split(1024)]
+    return torch.cat(least).add_(offsets.square().sum(1)).clamp_(min=0).sqrt_().numpy()
 
 
 def choose(rows: Array, count: int, rng: np.random.Generator) -> Array:

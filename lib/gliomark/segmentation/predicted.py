@@ -8,11 +8,13 @@ import numpy as np
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Box, bounding_box
 from gliomark.marks.marks import Marks
-from gliomark.networks.promptable import Promptable
+from gliomark.networks.promptable import Promptable, tumour_odds, voxels_of
 from gliomark.segmentation.lesions import Lesion, lesions_of
-from gliomark.segmentation.masks import choose, dilate, erode, mask_of, parts_touching
+from gliomark.segmentation.masks import choose, dilate, erode, indices_of, mask_of, parts_touching
 
-_CONTEXT_MM, _FREEDOM_MM = 12, 14
+_CONTEXT_MM, _FREEDOM_MM = 8, 14
+# Most lesions end within this share of their reach. The network looks further if one does not.
+_FIRST_REACH, _STRAY_CELLS = 0.35, 12
 # A network that finds less of the marked tumour than this has never seen its like.
 _TRUSTED = 0.3
 # The weights of the network's log-odds, capped, and of the marks' own prior.
@@ -33,27 +35,43 @@ class Prediction:
     @classmethod
     def of(cls, case: Case, marks: Marks, network: Promptable, also: Array | None) -> Self:
         """Wherever the marks can reach, and round the mask `also`."""
-        reaches = [lesion.reach() for lesion in lesions_of(marks)]
-        boxes = [case.working.box_around(at, margin + _CONTEXT_MM) for at, margin in reaches]
-        if also is not None and also.any():
-            boxes.append(bounding_box(also, _CONTEXT_MM))
-        box = tuple(
-            slice(min(part.start for part in parts), max(part.stop for part in parts))
-            for parts in zip(*boxes or [(slice(0, 2),) * 3], strict=True)
-        )
-        logits = network.logits(case, marks, box)
-        return cls(box, (logits[1:].logsumexp(0) - logits[0]).numpy(), logits[1:].numpy())
+        lesions = lesions_of(marks)
+        for share in (_FIRST_REACH, 1):
+            reaches = [lesion.reach(share) for lesion in lesions]
+            boxes = [case.working.box_around(at, margin + _CONTEXT_MM) for at, margin in reaches]
+            if also is not None and also.any():
+                boxes.append(bounding_box(also, _CONTEXT_MM))
+            box = tuple(
+                slice(min(part.start for part in parts), max(part.stop for part in parts))
+                for parts in zip(*boxes or [(slice(0, 2),) * 3], strict=True)
+            )
+            cells, logits = network.cell_logits(case, marks, box)
+            if _at_the_edge(case, cells, (tumour_odds(logits) > 0).numpy()) <= _STRAY_CELLS:
+                break
+        logits = network.refined(case, cells, logits)
+        return cls(voxels_of(case, cells), tumour_odds(logits).numpy(), logits[1:].numpy())
 
     def tissue_logits(self, tumour: Array) -> Array:
         """(3, N), for each true voxel of a mask. One beyond the box is like the nearest within."""
-        indices = np.argwhere(tumour) - [part.start for part in self.box]
+        indices = indices_of(tumour) - [part.start for part in self.box]
         return np.asarray(self._tissues[:, *indices.clip(0, np.array(self.odds.shape) - 1).T])
+
+
+def _at_the_edge(case: Case, cells: Box, likely: Array) -> int:
+    """How many likely cells lie on those faces of their box that cut through the scan."""
+    return sum(
+        np.count_nonzero(likely.take(end, axis))
+        for axis, (part, count) in enumerate(zip(cells, case.coarse.shape, strict=False))
+        for end, is_inner in ((0, part.start > 0), (-1, part.stop < count))
+        if is_inner
+    )
 
 
 class Predicted:
     """A `Lesion` whose samples and prior come from the network as well as the marks."""
 
     open_ended: ClassVar[bool] = False
+    rounds: ClassVar[int] = 2
 
     def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
         self._grid, self._lesion = case.working.crop(prediction.box), lesion
@@ -79,9 +97,9 @@ class Predicted:
         odds = _NETWORK * self._at(points).clip(-_SUREST, _SUREST)
         return np.asarray(odds + _MARKS * self._lesion.prior(points).clip(-8))
 
-    def reach(self) -> tuple[Array, float]:
-        points = self._lattice.to_world(np.argwhere(self._found))
-        return np.concatenate([points, self._lesion.inside()]), _FREEDOM_MM
+    def reach(self, share: float = 1) -> tuple[Array, float]:
+        points = self._lattice.to_world(indices_of(self._found))
+        return np.concatenate([points, self._lesion.inside()]), share * _FREEDOM_MM
 
     def _at(self, points: Array) -> Array:
         indices, inside = self._grid.nearest(points)
@@ -90,4 +108,4 @@ class Predicted:
         return odds
 
     def _points(self, mask: Array, count: int) -> Array:
-        return self._lattice.to_world(choose(np.argwhere(mask), count, np.random.default_rng(0)))
+        return self._lattice.to_world(choose(indices_of(mask), count, np.random.default_rng(0)))

@@ -14,6 +14,7 @@ from gliomark.segmentation.masks import (
     distance_to,
     erode,
     fill_holes,
+    indices_of,
     smooth,
     with_neighbours,
 )
@@ -70,13 +71,13 @@ def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribble
     # A tissue with few marked voxels is mostly a small one, so classes are only partly balanced.
     perceptron.fit(features, classes, counts[classes] ** -0.5, steps=80, decay=1e-3)
 
-    indices = np.argwhere(mask) + [part.start for part in box]
+    indices = indices_of(mask) + [part.start for part in box]
     logits = perceptron.scores(look.features(indices))
     logits = _behind_best(logits, 6)
     # Distance changes slowly, so it is measured once for each cell of 4³ voxels.
     cells = case.working.crop(tuple(slice(part.start + 1, part.stop + 4, 4) for part in box))
     centres = cells.to_world(np.indices(cells.shape).reshape(3, -1).T)
-    cell_of = np.ravel_multi_index(tuple(np.argwhere(mask).T // 4), cells.shape, mode="clip")
+    cell_of = np.ravel_multi_index(tuple(indices_of(mask).T // 4), cells.shape, mode="clip")
     scores = np.full((3, len(indices)), -np.inf, np.float32)
     for region, own, held in zip(marked, logits, points, strict=True):
         volume = np.zeros(mask.shape, np.float32)
@@ -104,5 +105,5 @@ def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:
     }
     grid = case.working.crop(box)
     return {
-        int(r): grid.to_world(np.argwhere(mask)) for r, mask in masks.items() if mask.sum() > 100
+        int(r): grid.to_world(indices_of(mask)) for r, mask in masks.items() if mask.sum() > 100
     }

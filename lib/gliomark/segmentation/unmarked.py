@@ -9,9 +9,9 @@ from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array
 from gliomark.segmentation.appearance import Appearance
 from gliomark.segmentation.extent import Extent
-from gliomark.segmentation.masks import dilate, smooth
+from gliomark.segmentation.masks import dilate, indices_of, smooth
 
-_STEP = 3
+_STEP = 4
 _SMALLEST_ML = 1.0
 _LOG_ODDS = 2.0
 
@@ -41,7 +41,7 @@ def find_lookalikes(
 ) -> Lookalikes:
     lattice = (slice(None, None, _STEP),) * 3
     grid, head, marked = case.working.crop(lattice), case.head[lattice], tumour[lattice]
-    features = look.features(_STEP * np.argwhere(head))
+    features = look.features(_STEP * indices_of(head))
     scores = np.full(head.shape, -5, np.float32)
     if extents:
         scores[head] = np.max([extent.resemblance(features) for extent in extents], axis=0)
@@ -51,7 +51,7 @@ def find_lookalikes(
     separate[[0, *np.unique(parts[dilate(marked, 2)])]] = False
     lesions: list[dict[str, object]] = []
     for number in np.flatnonzero(separate):
-        indices = np.argwhere(parts == number)
+        indices = indices_of(parts == number)
         center = grid.to_world(indices.mean(0)).round(1).tolist()
         lesions.append({"center": center, "volume_ml": round(len(indices) * grid.voxel_ml, 1)})
     return Lookalikes(lesions, parts, separate, tumour.shape)

@@ -39,7 +39,7 @@ def assess(case: Case, model: Model) -> Assessment:
     near = (1 - probabilities[0][dilate(lesion, _NEAR_CELLS) & head]).clip(0, 1)
     one_ml = 1 / grid.voxel_ml
     uncertainty = ((entr(near) + entr(1 - near)).sum() + 3 * one_ml) / (near.sum() + one_ml)
-    tissues = probabilities[1:, lesion] / probabilities[1:, lesion].sum(axis=0)
+    tissues = probabilities[1:, lesion] / (probabilities[1:, lesion].sum(axis=0) + 1e-9)
     center, doubt = None, 1.0
     if lesion.any():
         center = grid.to_world(widest_axial_middle(lesion)).round(1).tolist()

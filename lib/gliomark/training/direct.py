@@ -56,10 +56,8 @@ def solve_decoder(
     is_healthy = regions == Region.BACKGROUND
     tumour = [marked[~is_healthy]]
     healthy = [marked[is_healthy], *(pick(c, c.distance > _FAR_MM, 3 * _SAMPLES) for c in held)]
-    centres = [
-        cluster_centres(network.standardise(torch.cat(rows)[::3]), network.PROTOTYPES // 2)
-        for rows in (tumour, healthy)
-    ]
+    kinds = [network.standardise(torch.cat(rows)[::3]) for rows in (tumour, healthy)]
+    centres = cluster_centres(kinds, network.PROTOTYPES // 2)
     prototypes = normalize(torch.cat(centres))
     network.prototypes.weight.zero_()[: len(prototypes)] = prototypes
 

@@ -1,0 +1,1 @@
+"""gliomark beside stock MONAI Label: `python -m benchmarks.peers`."""
