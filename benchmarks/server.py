@@ -51,10 +51,15 @@ def _form(label: File | None, params: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def running(*arguments: str | Path) -> Iterator[Server]:
-    """Run `gliomark ARGUMENTS` on a free port."""
-    command = [sys.executable, "-m", "gliomark", *map(str, arguments), "--port", "0"]
-    with tempfile.NamedTemporaryFile("r") as log, subprocess.Popen(command, stderr=log) as process:
+def running(
+    *arguments: str | Path, python: str | Path = sys.executable, **options: Any
+) -> Iterator[Server]:
+    """Run `gliomark ARGUMENTS` on a free port. The `options` are Popen's."""
+    command = [python, "-m", "gliomark", *map(str, arguments), "--port", "0"]
+    with (
+        tempfile.NamedTemporaryFile("r") as log,
+        subprocess.Popen(command, stderr=log, **options) as process,
+    ):
         try:
             while not (found := re.search(r"http://[\d.]+:\d+", Path(log.name).read_text())):
                 if process.poll() is not None:

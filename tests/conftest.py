@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import gliomark
 from benchmarks import data
+from benchmarks.small import small_studies
 from gliomark.demo.cohort import write_demo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -67,6 +68,11 @@ def demo(tmp_path_factory):
 @pytest.fixture(scope="session")
 def phantom(demo):
     return gliomark.load_case(demo / "studies" / "demo-1")
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    return small_studies(tmp_path_factory.mktemp("small"), 2)
 
 
 def pytest_sessionfinish(session):

@@ -1,15 +1,26 @@
 import json
 import os
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gliomark import Ellipse, InputError, Region, Workspace, load_case, load_label, load_scribbles
-from gliomark.cases.studies import WORKSPACE_MARKER
+from gliomark import (
+    Ellipse,
+    InputError,
+    Region,
+    Workspace,
+    load_case,
+    load_label,
+    load_scribbles,
+    segment,
+)
+from gliomark.cases.studies import WORKSPACE_MARKER, find_cases
 from gliomark.workspace.annotations import Tag
-from gliomark.workspace.workspace import open_workspace
+from gliomark.workspace.workspace import FORMAT, open_workspace
 
 
 def circle(radius):
@@ -82,6 +93,46 @@ def test_folders_that_must_not_be_used(tmp_path):
         Workspace(tmp_path)
     with pytest.raises(InputError, match="inside the studies folder"):
         open_workspace(tmp_path / "inner", tmp_path)
-    (tmp_path / WORKSPACE_MARKER).write_text('{"format": 99}')
-    with pytest.raises(InputError, match="format 99"):
+    (tmp_path / WORKSPACE_MARKER).write_text("{")
+    with pytest.raises(InputError, match="damaged"):
         Workspace(tmp_path)
+    (tmp_path / WORKSPACE_MARKER).write_text(json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(InputError, match=f"{tmp_path.name} has format {FORMAT + 1}"):
+        Workspace(tmp_path)
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_stored_workspace_of_each_format_opens_whole(tmp_path, phantom, number):
+    with tarfile.open(
+        Path(__file__).with_name("workspaces") / f"format-{number}.tar.xz"
+    ) as archive:
+        archive.extractall(tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_bytes())
+    workspace = Workspace(tmp_path / "workspace")
+
+    marks, label = workspace.marks(phantom), workspace.label(phantom)
+    assert [ellipse.to_json() for ellipse in marks.ellipses] == expected["ellipses"]
+    assert len(marks.scribbles) == expected["stroke_voxels"]
+    assert label.volumes_ml() == expected["volumes_ml"]
+    assert [r["user"] for r in workspace.history(phantom.id, Tag.ELLIPSES)] == ["ann", "bo"]
+    draft = workspace.draft(phantom.id, "cy")
+    assert [ellipse.to_json() for ellipse in draft.ellipses] == expected["ellipses"][1:]
+    assert len(draft.scribbles) == 20
+    assert workspace.roles([]) == expected["roles"]
+    assert workspace.galleries.newest()[1].cases == [phantom.id]
+
+    found = workspace.models.served("auto").network.probabilities(phantom).mean((1, 2, 3))
+    assert found.tolist() == pytest.approx(expected["probabilities"], abs=0.003)
+    assert segment(phantom, workspace=workspace).model_version == "auto-1"
+    assert workspace.save_label(phantom, label, "bo") == 2
+    assert workspace.history(phantom.id, Tag.FINAL)[1]["marks"] == {"ellipses": 2, "scribbles": 1}
+
+
+def test_a_scan_that_is_replaced_by_one_of_its_size_and_age_is_noticed(tmp_path):
+    (scan := tmp_path / "a_flair.nii").write_bytes(b"one")
+    files, stat = find_cases(tmp_path)["a"], scan.stat()
+    before = files.fingerprint()
+    while scan.stat().st_ctime_ns == stat.st_ctime_ns:  # The clock of files is coarse.
+        scan.write_bytes(b"two")
+    os.utime(scan, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert files.fingerprint() != before

@@ -10,7 +10,7 @@ from pathlib import Path
 
 def write_file(path: Path, content: bytes) -> None:
     """Create or replace a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(path.parent)
     partial = _partial_in(path.parent)
     try:
         _write(partial, content)
@@ -28,6 +28,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             write_file(staged / name, content)
         if staged != folder:
             staged.rename(folder)
+            _sync_folder(folder.parent)
     finally:
         if staged != folder:
             shutil.rmtree(staged, ignore_errors=True)
@@ -35,8 +36,9 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def add_version(folder: Path, files: Mapping[str, bytes]) -> int:
     """Put files in the next numbered subfolder. Two writers at once get two numbers."""
+    _make_folder(folder)
     partial = _partial_in(folder)
-    partial.mkdir(parents=True)
+    partial.mkdir()
     try:
         for name, content in files.items():
             _write(partial / name, content)
@@ -62,6 +64,14 @@ def versions(folder: Path) -> list[int]:
 
 def version_folder(folder: Path, number: int) -> Path:
     return folder / f"{number:04d}"
+
+
+def _make_folder(folder: Path) -> None:
+    """A file outlasts a power cut only if each new folder above it does."""
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync_folder(folder.parent)
 
 
 def _partial_in(folder: Path) -> Path:

@@ -50,6 +50,8 @@ function showCase(app: Annotator, session: Session): void {
   fill(
     byId("advice"),
     about.held_by_another && h("p", { className: "warning" }, "Another annotator is working on this case."),
+    about.scans_changed &&
+      h("p", { className: "warning" }, "The scans have changed since this case was saved. Mark it again."),
     advice.reason && h("p", {}, h("b", {}, "Why this case. "), advice.reason),
     center && h("p", {}, "Best marked on ", link(`axial slice ${session.space.voxel(center)[2] + 1}`, () => app.goTo(center)), "."),
     advice.worth_dense_label && h("p", {}, "Worth a full label: the model is unsure of its tissues."),

@@ -15,6 +15,7 @@ interface Description {
   state: string;
   held_by_another: boolean;
   unsaved: boolean;
+  scans_changed: boolean;
   marks: SentMarks;
 }
 
@@ -67,6 +68,11 @@ export class Session {
     return session;
   }
 
+  /** With the key, the server refuses marks that were made on scans which have since changed. */
+  get #query() {
+    return { image: this.about.id, key: this.about.key };
+  }
+
   get marks(): Marks {
     return this.history.marks;
   }
@@ -74,7 +80,7 @@ export class Session {
   scan(sequence: string): Promise<ArrayBuffer> {
     let scan = this.#scans.get(sequence);
     if (!scan) {
-      scan = voxels("GET", "/annotator/scan", { image: this.about.id, sequence }).then(({ content }) => content);
+      scan = voxels("GET", "/annotator/scan", { ...this.#query, sequence }).then(({ content }) => content);
       this.#scans.set(sequence, scan);
       scan.catch(() => this.#scans.delete(sequence));
     }
@@ -105,8 +111,7 @@ export class Session {
   }
 
   async weakLabels(): Promise<Uint8Array> {
-    const query = { image: this.about.id };
-    return new Uint8Array((await voxels("POST", "/annotator/weak", query, encode(this.marks))).content);
+    return new Uint8Array((await voxels("POST", "/annotator/weak", this.#query, encode(this.marks))).content);
   }
 
   /** Save the marks, and with `accept` the label that is shown. Says whether retraining began. */
@@ -119,9 +124,9 @@ export class Session {
       if (label?.of !== marks) throw new Error(this.problem || "There is no label to accept yet.");
       form.set("label", new Blob([label.codes]));
     }
-    const query = { image: this.about.id };
-    const reply = await json<{ state: string; retraining: boolean }>("PUT", "/annotator/work", query, form);
+    const reply = await json<{ state: string; retraining: boolean }>("PUT", "/annotator/work", this.#query, form);
     this.about.state = reply.state;
+    this.about.scans_changed &&= !accept;
     // Marks that correct an accepted label are not done with until the result is accepted too.
     if (accept || reply.state !== "accepted") this.history.wasSaved(marks);
     this.#touched = false;
@@ -133,7 +138,7 @@ export class Session {
     this.busy = true;
     for (let asked: Marks | null = null; asked !== this.marks; ) {
       asked = this.marks;
-      const query = { image: this.about.id, edited: this.history.unsaved, touched: this.#touched };
+      const query = { ...this.#query, edited: this.history.unsaved, touched: this.#touched };
       try {
         const reply = await voxels<Summary>("POST", "/annotator/label", query, encode(asked));
         this.label = { codes: new Uint8Array(reply.content), summary: reply.summary, of: asked };

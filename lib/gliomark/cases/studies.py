@@ -48,13 +48,18 @@ class CaseFiles:
     def sequences(self) -> list[Sequence]:
         return [sequence for sequence in Sequence if sequence in self.scans]
 
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.labels, *self.others, *(source.path for source in self.scans.values())]
+
     def fingerprint(self) -> str:
         """Changes when a scan changes on disk."""
         try:
             stats = [self.scans[sequence].path.stat() for sequence in self.sequences]
         except OSError as error:
             raise NotFoundError(f"A scan of {self.id} is gone: {error.strerror}.") from error
-        return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats)
+        # A copy can keep a file's size and its time of writing, but not its time of change.
+        return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in stats)
 
     def add_scan(self, sequence: Sequence, source: Source) -> None:
         if (other := self.scans.setdefault(sequence, source)) != source:

@@ -4,7 +4,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from gliomark import __version__
+lazy from gliomark.cases.studies import WORKSPACE_MARKER
 lazy from gliomark.cli import (
+    doctor,
     evaluate,
     export,
     filters,
@@ -17,6 +19,11 @@ lazy from gliomark.cli import (
 )
 
 DEFAULT_WORKSPACE = Path("gliomark-workspace")
+
+
+def default_workspace() -> Path | None:
+    """For the commands that use a workspace if there is one, and make none."""
+    return DEFAULT_WORKSPACE if (DEFAULT_WORKSPACE / WORKSPACE_MARKER).exists() else None
 
 
 def _add_choose(command: ArgumentParser) -> None:
@@ -251,4 +258,12 @@ def build_parser() -> ArgumentParser:
         "--series", choices=sequences, help="dicom-seg: the one to refer to (flair)"
     )
     command.set_defaults(command=lambda: export.run)
+
+    command = commands.add_parser("doctor", help="check the machine, the scans and the workspace")
+    command.add_argument("--studies", type=Path, metavar="DIR", help="open every case in it")
+    command.add_argument(
+        "--workspace", type=Path, metavar="DIR", help=f"check its saved work ({DEFAULT_WORKSPACE})"
+    )
+    command.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+    command.set_defaults(command=lambda: doctor.run)
     return parser

@@ -7,8 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from gliomark.api import export
-from gliomark.cases.studies import WORKSPACE_MARKER
-from gliomark.cli.arguments import DEFAULT_WORKSPACE
+from gliomark.cli.arguments import default_workspace
 from gliomark.errors import InputError
 from gliomark.exporting.entry import LabelSource
 
@@ -16,8 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(studies: Path, workspace: Path | None, output: Path, **given: str | None) -> None:
-    if workspace is None and (DEFAULT_WORKSPACE / WORKSPACE_MARKER).exists():
-        workspace = DEFAULT_WORKSPACE
+    workspace = workspace or default_workspace()
     options = {key: value for key, value in given.items() if value is not None}
     record = export(
         studies,

@@ -5,11 +5,11 @@ import os
 import sys
 
 from gliomark.cli.arguments import build_parser
-from gliomark.errors import InputError
+from gliomark.errors import ADD_WITH, InputError, describe_failure, is_out_of_memory
 
 
-def main() -> None:
-    arguments = vars(build_parser().parse_args())
+def main(words: list[str] | None = None) -> None:
+    arguments = vars(build_parser().parse_args(words))
     # Both must be set before the libraries load. Huge pages spare torch most of its page faults,
     # and NumPy's idle BLAS threads would spin on the cores that torch needs.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -18,13 +18,11 @@ def main() -> None:
     logging.getLogger("gliomark").setLevel(logging.INFO)
     try:
         arguments.pop("command")()(**arguments)
-    except (InputError, OSError) as error:
-        sys.exit(f"gliomark: {error}")
-    except ModuleNotFoundError as error:
-        if error.name not in ("deepbet", "highdicom"):
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name in ADD_WITH
+        if not (isinstance(error, InputError | OSError) or missing or is_out_of_memory(error)):
             raise
-        sys.exit(
-            "gliomark: DICOM and raw scans need: pip install --no-deps deepbet==1.0.2 highdicom"
-        )
+        place = getattr(error, "filename", None)
+        sys.exit(f"gliomark: {f'{place}: ' if place else ''}{describe_failure(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from gliomark.errors import InputError
+from gliomark.errors import InputError, require
 from gliomark.preparation.batch import Batch
 
 
@@ -15,6 +15,7 @@ def run(raw: Path, output: Path | None, choose: list[str]) -> None:
         for name, study in batch.studies.items():
             print(name, *(f"{series}: {series.verdict}" for series in study.series), sep="\n  ")
         return
+    require("highdicom", "deepbet")
     with tqdm(total=len(batch.studies), unit="case") as bar:
         for outcome in batch.run(output, lambda *parts: bar.set_postfix_str(": ".join(parts))):
             failed += outcome.status == "failed"

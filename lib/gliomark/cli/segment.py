@@ -11,8 +11,8 @@ from tqdm import tqdm
 from gliomark.api import segment
 from gliomark.cases.case import Case, read_case
 from gliomark.cases.images import extension_of, read_image
-from gliomark.cases.studies import WORKSPACE_MARKER, CaseFiles, find_cases
-from gliomark.cli.arguments import DEFAULT_WORKSPACE
+from gliomark.cases.studies import CaseFiles, find_cases
+from gliomark.cli.arguments import default_workspace
 from gliomark.errors import ConflictError, InputError, UnpreparedError
 from gliomark.marks.ellipse_files import read_ellipses
 from gliomark.marks.label import label_extension
@@ -45,8 +45,7 @@ def run(
         space = on or (read_image(scribbles).grid if scribbles else None)
         return open_study(raw().studies[files.id], space, raw().choices)
 
-    if workspace is None and (DEFAULT_WORKSPACE / WORKSPACE_MARKER).exists():
-        workspace = DEFAULT_WORKSPACE
+    workspace = workspace or default_workspace()
     opened: Workspace | None = existing_workspace(workspace) if workspace else None
     single = bool(ellipses or scribbles or extension_of(output.name))
     if single and len(cases) > 1:
@@ -89,9 +88,7 @@ def run(
 
 
 def _check_targets(cases: dict[str, CaseFiles], targets: list[Path], marks: list[Path]) -> None:
-    inputs = [*marks]
-    for files in cases.values():
-        inputs += [*files.labels, *files.others, *(source.path for source in files.scans.values())]
+    inputs = [*marks, *(path for files in cases.values() for path in files.paths)]
     protected = {path.resolve() for path in inputs}
     for target in targets:
         label_extension(target.name)

@@ -4,10 +4,9 @@ import logging
 import signal
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from gliomark.errors import InputError
+from gliomark.errors import InputError, require
 lazy from gliomark.demo.cohort import write_demo
 lazy from gliomark.server.serve import serve
 
@@ -27,8 +26,7 @@ def run(
     cache_gb: float = 10,
     browser: bool = False,
 ) -> None:
-    if not find_spec("monailabel"):
-        raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
+    require("monailabel")
     if not 0 <= port < 2**16:
         raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
@@ -38,6 +36,7 @@ def run(
 
 
 def demo(port: int, *, browser: bool) -> None:
+    require("monailabel")
     # Ending by an exception, as Ctrl-C does, lets the folder be removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="gliomark-demo-") as name:

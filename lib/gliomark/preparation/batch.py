@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from gliomark.errors import InputError
+from gliomark.errors import InputError, describe_failure
 from gliomark.preparation.choices import Choice, choices_behind, parse_choices, select
 from gliomark.preparation.origin import Record, read_record
 from gliomark.preparation.pipeline import prepare_study
@@ -58,7 +58,7 @@ def prepare_one(
         return _prepare(study, choices, output / study.id, on_stage)
     # ITK, torch and SciPy each refuse a strange image with types of their own.
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+        cause = describe_failure(error)
         return Outcome(study.id, "failed", problem=study.identity.redact(cause))
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pydicom
 import SimpleITK as sitk  # noqa: N813
-from highdicom.spatial import create_affine_matrix_from_attributes, get_volume_positions
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_rescale
+lazy from highdicom.spatial import create_affine_matrix_from_attributes, get_volume_positions
 
 from gliomark.cases.geometry import LPS_TO_RAS, Array, Grid
 from gliomark.cases.images import check_shape

@@ -1,7 +1,5 @@
 """Keep the marks of each inference as a draft, and save them when the label is submitted."""
 
-import threading
-
 import numpy as np
 
 from gliomark.cases.case import Case
@@ -15,14 +13,12 @@ from gliomark.segmentation.corrections import contradicts
 from gliomark.workspace.annotations import Tag
 from gliomark.workspace.workspace import Workspace
 
-_lock = threading.Lock()
-
 
 def update_draft(workspace: Workspace, case: Case, user: str, marks: Marks, *, whole: bool) -> None:
     """A request that is not `whole` carries one gesture only, so the draft keeps the other kind,
     and the strokes of the tissues that this request does not mark.
     """
-    with _lock:
+    with workspace.lock(case.id):
         if not whole:
             old = workspace.draft(case.id, user)
             others = old.scribbles.of(set(Region) - set(marks.scribbles.regions))
@@ -34,16 +30,14 @@ def save_with_drafts(
     workspace: Workspace, case: Case, user: str, marks: Marks, label: Label | None
 ) -> dict[str, int]:
     """Save marks, or a label with the draft that led to it. What is saved leaves the draft."""
-    saved = {}
-    with _lock:
+    with workspace.lock(case.id):
         draft = workspace.draft(case.id, user)
         if label:
-            saved[Tag.FINAL.value] = workspace.save_label(case, label, user)
+            workspace.check_label(case, label, user)
             marks = Marks(_confirmed(draft, label), _agreeing(draft.scribbles, label))
-        if marks.ellipses:
-            saved[Tag.ELLIPSES.value] = workspace.save_ellipses(case, marks.ellipses, user)
-        if marks.scribbles:
-            saved[Tag.SCRIBBLES.value] = workspace.save_scribbles(case, marks.scribbles, user)
+        saved = workspace.save_marks(case, marks, user)
+        if label:  # After the marks, whose versions its record names.
+            saved[Tag.FINAL.value] = workspace.save_label(case, label, user)
         if draft:
             left = Marks(
                 () if marks.ellipses else draft.ellipses,

@@ -64,6 +64,10 @@ class Task(InferTask):  # type: ignore[misc]
         model = None if params.network == "none" else store.workspace.models.served(self._model)
         job = Inference(view, case, grid, params, request.get("label"), model)
         label, summary = store.annotating(case.id, params.user, lambda: self.run(job))
+        # One tissue of a model's label may be corrected with no model.
+        earlier = store.workspace.shown_model(case.id, params.user) if model else None
+        if label:
+            store.workspace.note_shown(case, params.user, summary["model_version"] or earlier)
         return label and replace(label, grid=view.shown(grid)), summary
 
     def run(self, job: Inference) -> Reply:

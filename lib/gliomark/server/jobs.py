@@ -9,10 +9,10 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from gliomark.errors import ConflictError, InputError, NotFoundError
+from gliomark.errors import ConflictError, InputError, NotFoundError, describe_failure
 from gliomark.server.datastore import CaseDatastore
 from gliomark.server.trainer import Trainer
-from gliomark.training.progress import describe_outcome
+from gliomark.training.progress import AFTER_A_CUT, describe_outcome
 
 logger = logging.getLogger(__name__)
 
@@ -59,9 +59,9 @@ class Job:
             if not isinstance(error, InputError):
                 logger.exception("Training failed")
             if self._stopping:
-                self._end("STOPPED", "Stopped. The served model is unchanged.")
+                self._end("STOPPED", f"Stopped. {AFTER_A_CUT}")
             else:
-                self._end("ERROR", str(error))
+                self._end("ERROR", describe_failure(error))
         else:
             self._end("DONE", *describe_outcome(result), result=result)
 

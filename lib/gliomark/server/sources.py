@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from gliomark.errors import InputError, NotFoundError
+from gliomark.errors import InputError, NotFoundError, require
 from gliomark.server.catalogue import Catalogue
 from gliomark.server.preparing import PreparingCatalogue
 from gliomark.server.remote import PacsCatalogue
@@ -21,6 +21,7 @@ def open_studies(studies: str, conf: dict[str, str]) -> tuple[Catalogue, Workspa
     """
     place, choose = conf.get("workspace", "gliomark-workspace"), conf.get("choose", "").splitlines()
     if "://" in studies:
+        require("highdicom", "deepbet")
         if not 0 <= (cache_gb := float(conf.get("cache_gb", 10))) < math.inf:
             raise InputError(f"The cache cannot have a size of {cache_gb} GB.")
         mirror = Mirror(Pacs(studies), Workspace(place), choose, cache_gb * 1e9)
@@ -32,4 +33,5 @@ def open_studies(studies: str, conf: dict[str, str]) -> tuple[Catalogue, Workspa
         catalogue = Catalogue(folder)
         if any(files.scans for files in catalogue.cases.values()) or not dicom_studies(folder):
             return catalogue, workspace
+    require("highdicom", "deepbet")
     return PreparingCatalogue(Batch(folder, choose), workspace.path / "prepared"), workspace

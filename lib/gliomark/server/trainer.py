@@ -17,7 +17,7 @@ from gliomark.server.datastore import CaseDatastore
 from gliomark.training.catalogue import trainable
 from gliomark.training.options import Options
 from gliomark.training.plan import annotated_by_role, starting_point
-from gliomark.training.progress import Progress
+from gliomark.training.progress import AFTER_A_CUT, Progress
 from gliomark.validation import validated
 from gliomark.workspace.workspace import Workspace
 
@@ -112,5 +112,5 @@ class Trainer(TrainTask):  # type: ignore[misc]
         raise ConflictError(
             outcome.get("error")
             or f"Training ended with exit code {process.returncode}, perhaps out of memory. "
-            "The server's log has the details. The served model is unchanged."
+            + AFTER_A_CUT
         )

@@ -11,7 +11,14 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from gliomark import __version__
-from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError, UnavailableError
+from gliomark.errors import (
+    ConflictError,
+    InputError,
+    LimitError,
+    NotFoundError,
+    UnavailableError,
+    describe_failure,
+)
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.guards import Guards
@@ -54,7 +61,7 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
     web.add_middleware(Guards)
     for module in (infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
-    for kind in (InputError, RequestValidationError, OSError):
+    for kind in (InputError, RequestValidationError, ModuleNotFoundError, OSError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
@@ -68,9 +75,11 @@ def create_web_app(app: GliomarkApp) -> FastAPI:
 async def _explain(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         status, detail = 422, describe(error.errors())
+    elif isinstance(error, ModuleNotFoundError):
+        status, detail = 501, describe_failure(error)
     elif isinstance(error, OSError):
         logger.error("The workspace cannot be used", exc_info=error)
-        status, detail = 507, f"The server could not read or write its files: {error.strerror}."
+        status, detail = 507, describe_failure(error)
     else:
         status, detail = _STATUS.get(type(error), 400), str(error)
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)

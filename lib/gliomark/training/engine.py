@@ -10,7 +10,7 @@ import torch
 from ignite.engine import Engine, Events
 from torch import Tensor
 
-from gliomark.errors import ConflictError
+from gliomark.errors import DivergedError
 from gliomark.networks.base import Network
 from gliomark.networks.device import fast_dtype, mixed_precision
 
@@ -42,15 +42,19 @@ def run_stage(
     most_steps: int | None,
     seconds: float,
     after_step: Callable[[float], object],
+    had: tuple[int, float] = (0, 0),
 ) -> int:
-    """Train, and return the steps taken. `after_step` gets the loss."""
+    """Train, and return the steps taken. `after_step` gets the loss.
+
+    A stage that is resumed has `had` some of its steps and seconds.
+    """
     most_steps = most_steps or stage.steps
-    device, began = network.device, time.monotonic()
+    device, began = network.device, time.monotonic() - had[1]
     scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
 
     def done(steps: int) -> float:
         by_time = (time.monotonic() - began) / max(seconds, 1e-9)
-        return min(max(by_time, steps / most_steps if most_steps else 0), 1)
+        return min(max(by_time, (had[0] + steps) / most_steps if most_steps else 0), 1)
 
     def step(engine: Engine, batch: Batch) -> float:
         share = done(engine.state.iteration - 1)
@@ -63,7 +67,7 @@ def run_stage(
             logits = network(images)
         loss = stage.loss(logits, targets)
         if not loss.isfinite():
-            raise ConflictError("Training diverged: the loss is not finite. No model was saved.")
+            raise DivergedError("Training diverged: the loss is not finite. No model was saved.")
         torch.autograd.backward(scaler.scale(loss))
         scaler.step(stage.optimiser)
         scaler.update()
@@ -80,4 +84,4 @@ def run_stage(
 
     trainer.run(stage.batch() for _ in itertools.count())
     network.eval()
-    return trainer.state.iteration
+    return had[0] + trainer.state.iteration

@@ -13,6 +13,8 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     steps: Annotated[int, Field(ge=0)] = 0
     """If not 0, each stage ends after so many steps, unless time runs out first."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    resume: bool = True
+    """Whether to go on from the checkpoint of the same run, if that was cut short."""
 
 
 class MultiStreamOptions(Options, frozen=True):

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _HOW_TO_SERVE = "To serve it, choose it on the Training page, or run: gliomark models --serve {}"
+AFTER_A_CUT = (
+    "The served model is unchanged. Train with the same options to go on from the last checkpoint."
+)
 
 
 @dataclass
@@ -33,7 +36,9 @@ class Progress:
 def describe_outcome(record: dict[str, Any]) -> list[str]:
     """A finished run, in words."""
     served = "is now served" if record["promoted"] else "is kept but not served"
+    resumed = record["resumed"]
     return [
+        *([f"It went on from a checkpoint, after {resumed['steps']} steps."] if resumed else []),
         *(f"Left out {name}: {why}" for name, why in record["skipped_cases"].items()),
         f"{record['model_version']}, trained on {len(record['train_cases'])} cases, {served}. "
         + record["reason"],

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from gliomark.cases.studies import CaseFiles
-from gliomark.errors import ConflictError
+from gliomark.errors import ConflictError, DivergedError
 from gliomark.networks.device import best_device, fast_dtype
 from gliomark.networks.model import Model
 from gliomark.networks.starter import STARTER, starter_record
 from gliomark.training.catalogue import trainable
-from gliomark.training.engine import run_stage
+from gliomark.training.checkpoint import Checkpoint
+from gliomark.training.engine import Stage, run_stage
 from gliomark.training.gate import FEWEST_CASES, compare
 from gliomark.training.judge import Judge
 from gliomark.training.options import Options
@@ -53,11 +54,17 @@ def run_training(
     progress = Progress(best_metric=0.0)
     try:
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
+        checkpoint = Checkpoint(recipe, cohort, options, progress)
+        began -= checkpoint.seconds
         judged = len(judge) * (2 if served else 1) + 1.5 * len(by_role["test"])
         reserve = recipe.seconds_per_case * judged + 0.3
+        deadline = began + seconds - reserve
         steps = _run_stages(
-            recipe, judge, options.steps, began, began + seconds - reserve, progress, report
+            recipe, judge, options.steps, began, deadline, progress, report, checkpoint
         )
+    except DivergedError:
+        checkpoint.discard()
+        raise
     except ConflictError as error:
         raise ConflictError(" ".join([str(error), *list(cohort.skipped.values())[:3]])) from error
 
@@ -77,6 +84,7 @@ def run_training(
         "device": f"{best_device().type}, {fast_dtype(best_device())}",
         "seconds": round(time.time() - began, 1),
         "steps": steps,
+        "resumed": checkpoint.resumed,
         "train_cases": sorted(cohort.used),
         "validation_cases": sorted(held_out.used),
         "skipped_cases": cohort.skipped | held_out.skipped,
@@ -93,6 +101,7 @@ def run_training(
     number = workspace.models.add(name, model, record)
     if promoted:
         workspace.models.promote(name, number)
+    checkpoint.discard()
     progress.advance(1, "done", scores["WT"])
     report(progress)
     return workspace.models.record(name, number)
@@ -110,12 +119,16 @@ def _run_stages(
     deadline: float,
     progress: Progress,
     report: Callable[[Progress], None],
+    checkpoint: Checkpoint,
 ) -> dict[str, int]:
     validated, validating = time.time(), recipe.seconds_per_case * len(judge)
-    steps = {}
+    steps = checkpoint.finished
     for stage in recipe.stages():
+        if stage.name in steps:
+            continue
+        had = checkpoint.enter(stage.optimiser)
 
-        def after_step(loss: float, stage_name: str = stage.name) -> None:
+        def after_step(loss: float, stage: Stage = stage) -> None:
             nonlocal validated, validating
             now, dice = time.time(), None
             # Validation along the way is only for the progress bar, so it gets a 30th of the time.
@@ -123,10 +136,11 @@ def _run_stages(
                 dice = judge.score(Model(recipe.network, recipe.tissues))["WT"]
                 validated, validating = time.time(), time.time() - now
             progress.advance(
-                min((now - began) / max(deadline - began, 1e-9), 0.99), stage_name, dice, loss
+                min((now - began) / max(deadline - began, 1e-9), 0.99), stage.name, dice, loss
             )
+            checkpoint.keep(stage.optimiser, now - began)
             report(progress)
 
-        seconds = stage.share * (deadline - time.time())
-        steps[stage.name] = run_stage(recipe.network, stage, most_steps, seconds, after_step)
+        seconds = stage.share * (deadline - time.time() + had[1])
+        steps[stage.name] = run_stage(recipe.network, stage, most_steps, seconds, after_step, had)
     return steps

@@ -5,13 +5,14 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from gliomark.cases.studies import find_cases
-from gliomark.errors import InputError
+from gliomark.errors import InputError, describe_failure
 from gliomark.training.catalogue import trainable
-from gliomark.training.progress import Progress
+from gliomark.training.progress import AFTER_A_CUT, Progress
 from gliomark.training.run import run_training
 from gliomark.workspace.workspace import Workspace
 
@@ -19,6 +20,8 @@ from gliomark.workspace.workspace import Workspace
 def main() -> None:
     job = json.loads(os.environ["GLIOMARK_JOB"])
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(OSError):  # If memory runs out, Linux is to end this process, not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     reported = 0.0
 
     def report(progress: Progress) -> None:
@@ -36,8 +39,11 @@ def main() -> None:
                 cases, workspace, job["model"], options, report, job["began"], source
             )
         )
-    except (InputError, OSError) as error:
+    except InputError as error:
         _send(error=str(error))
+    except Exception as error:
+        _send(error=f"Training failed. {describe_failure(error)} {AFTER_A_CUT}")
+        raise
 
 
 def _send(**event: object) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from gliomark.atomic import add_version, version_folder, versions, write_file
 from gliomark.cases.case import Case
@@ -57,26 +58,65 @@ class Annotations:
         content = encode_image(scribbles.paint(case.grid), case.grid, ".nii.gz")
         return self._add(case, Tag.SCRIBBLES, content, user, scribbles.names)
 
-    def save_label(self, case: Case, label: Label, user: str = "") -> int:
-        check_on_case(label, case)
+    def save_label(
+        self, case: Case, label: Label, user: str = "", model_version: str | None = None
+    ) -> int:
+        """`model_version` is by default that of the last result which this user was shown."""
+        self.check_label(case, label, user)
         label = label.on(case.grid)
-        return self._add(case, Tag.FINAL, label.encode(), user, label.names)
+        newest = {tag: self._newest_by(case.id, tag, user) for tag in (Tag.ELLIPSES, Tag.SCRIBBLES)}
+        source: dict[str, Any] = {"marks": {tag: n for tag, n in newest.items() if n}}
+        source |= {"model_version": model_version} if model_version else {}
+        return self._add(case, Tag.FINAL, label.encode(), user, label.names, **source)
 
-    def replace_marks(self, case: Case, marks: Marks, user: str = "") -> dict[str, int]:
-        """Save both kinds, in place of the user's draft too, and return the new versions.
+    def check_label(self, case: Case, label: Label, user: str) -> None:
+        check_on_case(label, case)
+        if (shown := self._shown(case.id, user)) and not _fits(shown, case):
+            raise ConflictError(
+                f"The scans of {case.id} have changed on disk since you segmented them, so this "
+                "label may not fit. Open the case again, and segment it."
+            )
+
+    def lock(self, case_id: str) -> FileLock:
+        """Held round a save of several parts, so that no thread or process comes in between."""
+        return FileLock(self.path / ".locks" / _checked(case_id), poll_interval=0.005)
+
+    def note_shown(self, case: Case, user: str, model_version: str | None) -> None:
+        """Remember the model and the head behind a result that a user sees, for when they save."""
+        note = {"model_version": model_version, "head": case.head_measures()}
+        if note != self._shown(case.id, user):
+            write_file(self._own("shown", case.id, user, ".json"), json.dumps(note).encode())
+
+    def shown_model(self, case_id: str, user: str) -> str | None:
+        return self._shown(case_id, user).get("model_version")
+
+    def replace_marks(
+        self, case: Case, marks: Marks, user: str = "", label: Label | None = None
+    ) -> dict[str, int]:
+        """Save both kinds and any label, in place of the user's draft. Gives the new versions.
 
         A kind that was saved and is now gone gets a version with no file.
         """
         marks.check(case)
+        if label:
+            self.check_label(case, label, user)
+        with self.lock(case.id):
+            saved = self.save_marks(case, marks, user)
+            for tag in set(self.tags(case.id)) - {Tag.FINAL, *saved}:
+                saved[tag.value] = self._add(case, tag, None, user)
+                self._annotated.discard(case.id)
+            if label:
+                saved[Tag.FINAL.value] = self.save_label(case, label, user)
+            self.save_draft(case.id, user, Marks())
+        return saved
+
+    def save_marks(self, case: Case, marks: Marks, user: str = "") -> dict[str, int]:
+        """Save the kinds that there are, and return their new versions."""
         saved = {}
         if marks.ellipses:
             saved[Tag.ELLIPSES.value] = self.save_ellipses(case, marks.ellipses, user)
         if marks.scribbles:
             saved[Tag.SCRIBBLES.value] = self.save_scribbles(case, marks.scribbles, user)
-        for tag in set(self.tags(case.id)) - {Tag.FINAL, *saved}:
-            saved[tag.value] = self._add(case, tag, None, user)
-            self._annotated.discard(case.id)
-        self.save_draft(case.id, user, Marks())
         return saved
 
     def annotated(self) -> set[str]:
@@ -87,12 +127,20 @@ class Annotations:
         return self._annotated & names
 
     def tags(self, case_id: str) -> list[Tag]:
-        saved = [tag for tag in Tag if versions(self._folder(case_id, tag))]
+        saved = [tag for tag in Tag if self.versions(case_id, tag)]
         return [tag for tag in saved if self.file(case_id, tag).exists()]
+
+    def versions(self, case_id: str, tag: Tag) -> list[int]:
+        return versions(self._folder(case_id, tag))
+
+    def outdated(self, case: Case) -> list[Tag]:
+        """What was saved while the case's scans showed another head."""
+        records = {tag: self._record(self.file(case.id, tag)) for tag in self.tags(case.id)}
+        return [tag for tag, record in records.items() if not _fits(record, case)]
 
     def history(self, case_id: str, tag: Tag) -> list[dict[str, Any]]:
         """The record of each version, oldest first."""
-        numbers = versions(self._folder(case_id, tag))
+        numbers = self.versions(case_id, tag)
         return [{"version": n, **self._record(self.file(case_id, tag, n))} for n in numbers]
 
     def file(self, case_id: str, tag: Tag, version: int | None = None) -> Path:
@@ -154,12 +202,15 @@ class Annotations:
         content: bytes | None,
         user: str,
         names: dict[str, int] | None = None,
+        **source: object,
     ) -> int:
         record = {
             "saved": datetime.now(UTC).isoformat(timespec="seconds"),
             "user": user,
+            "model_version": self.shown_model(case.id, user),
             "label_names": names,
             "head": case.head_measures(),
+            **source,
         }
         files = {"record.json": json.dumps(record, indent=1).encode()}
         if content is not None:
@@ -170,12 +221,24 @@ class Annotations:
         if tag not in self.tags(case.id):
             return None
         path = self.file(case.id, tag)
-        if not np.allclose(self._record(path)["head"], case.head_measures(), rtol=0, atol=2):
+        if not _fits(self._record(path), case):
             raise ConflictError(
                 f"The saved {tag} of {case.id} belong to a head of another size or position. "
-                "Was this workspace used with other scans? Save them again for these."
+                "Have the scans changed? Put them back, or save again for these."
             )
         return path
+
+    def _newest_by(self, case_id: str, tag: Tag, user: str) -> int | None:
+        """The number of a user's own newest version, unless it took the marks back."""
+        for number in reversed(self.versions(case_id, tag)):
+            file = version_folder(self._folder(case_id, tag), number) / tag.file_name
+            if self._record(file)["user"] == user:
+                return number if file.exists() else None
+        return None
+
+    def _shown(self, case_id: str, user: str) -> dict[str, Any]:
+        path = self._own("shown", case_id, user, ".json")
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
     def _record(self, file: Path) -> dict[str, Any]:
         return dict(json.loads(file.with_name("record.json").read_bytes()))
@@ -184,8 +247,15 @@ class Annotations:
         return self.path / "cases" / _checked(case_id) / tag
 
     def _draft_path(self, case_id: str, user: str) -> Path:
+        return self._own("drafts", case_id, user, ".npz")
+
+    def _own(self, folder: str, case_id: str, user: str, extension: str) -> Path:
         name = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
-        return self.path / "drafts" / _checked(case_id) / f"{name}.npz"
+        return self.path / folder / _checked(case_id) / f"{name}{extension}"
+
+
+def _fits(record: dict[str, Any], case: Case) -> bool:
+    return np.allclose(record["head"], case.head_measures(), rtol=0, atol=2)
 
 
 def _checked(case_id: str) -> str:

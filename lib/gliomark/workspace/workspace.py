@@ -26,10 +26,15 @@ class Workspace(Annotations):
         super().__init__(Path(path).absolute())
         marker = self.path / WORKSPACE_MARKER
         if not marker.exists():
-            if self.path.is_file() or any(self.path.glob("[!.]*")):
+            # Another process may be making it at this moment.
+            if (self.path.is_file() or any(self.path.glob("[!.]*"))) and not marker.exists():
                 raise InputError(f"{path} is not a workspace, and not an empty folder either.")
             write_file(marker, json.dumps({"format": FORMAT}).encode())
-        if (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
+        try:
+            found = int(json.loads(marker.read_bytes())["format"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{marker} is damaged. Restore it from a backup.") from error
+        if found > FORMAT:
             raise InputError(
                 f"The workspace {path} has format {found}, and this gliomark reads up to "
                 f"{FORMAT}. Upgrade gliomark."

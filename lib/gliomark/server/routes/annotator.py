@@ -9,7 +9,7 @@ from isal import igzip
 
 from gliomark.cases.geometry import Array
 from gliomark.cases.sequences import Sequence
-from gliomark.errors import InputError
+from gliomark.errors import ConflictError, InputError
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.segmentation.pipeline import segment_case
@@ -18,6 +18,7 @@ from gliomark.server.annotator.worklist import state_of, worklist
 from gliomark.server.parameters import parse_json
 from gliomark.server.routes.common import App, JsonBody
 from gliomark.validation import validated
+from gliomark.workspace.annotations import Tag
 
 router = APIRouter(prefix="/annotator", include_in_schema=False)
 
@@ -25,8 +26,20 @@ _BINARY = "application/octet-stream"
 _MOST_LESIONS = 10  # They travel in a header.
 
 
-def _display(app: App, image: str) -> Display:
-    return Display.of(app.store.catalogue.open(app.store.catalogue.view(image))[0])
+def _display(app: App, image: str, key: str = "") -> Display:
+    """`key` is the one that the page got when it opened the case."""
+    display = Display.of(app.store.catalogue.open(app.store.catalogue.view(image))[0])
+    if key and key != _key(app, display):
+        raise ConflictError(f"The scans of {display.case.id} have changed on disk. Open it again.")
+    return display
+
+
+def _key(app: App, display: Display) -> str:
+    """The page's marks count voxels, so they hold only while the head and its grid do."""
+    case, grid = display.case, display.grid
+    place = grid.shape, grid.affine.round(3).tolist(), case.head_measures()
+    identity = repr((str(app.store.workspace.path), case.id, place))
+    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
 
 
 Shown = Annotated[Display, Depends(_display)]
@@ -57,10 +70,11 @@ def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
     store.holds.take(case.id, user)
     store.catalogue.catch_up(case.id)
     draft, state = workspace.draft(case.id, user), state_of(store, files, user)
-    identity = repr((str(workspace.path), case.id, files.fingerprint()))
+    outdated = workspace.outdated(case)
+    saved = Marks() if draft or set(outdated) - {Tag.FINAL} else workspace.marks(case)
     return {
         "id": case.id,
-        "key": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32],
+        "key": _key(app, display),
         "shape": display.grid.shape,
         "spacing": display.grid.spacing.tolist(),
         "to_frame": display.to_frame[:3].tolist(),
@@ -68,8 +82,9 @@ def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
         "state": state,
         "held_by_another": store.holds.holder(case.id) != user,
         "unsaved": bool(draft),
-        "marks": display.to_page(draft or workspace.marks(case))
-        | {"from_final": state == "accepted"},
+        "scans_changed": bool(outdated),
+        "marks": display.to_page(draft or saved)
+        | {"from_final": state == "accepted" and Tag.FINAL not in outdated},
     }
 
 
@@ -95,6 +110,7 @@ def label(
     summary: dict[str, Any] = {"accepted": True}
     if final and not (edited and marks):
         shown = final.on(display.grid)
+        workspace.note_shown(case, user, workspace.shown_model(case.id, user))
     else:
         model = workspace.models.served("auto")
         result = app.store.annotating(
@@ -105,6 +121,7 @@ def label(
             ),
         )
         shown, lesions = result.label, result.unmarked_lesions[:_MOST_LESIONS]
+        workspace.note_shown(case, user, result.model_version)
         summary = {"model_version": result.model_version, "unmarked_lesions": lesions}
     summary |= {"volumes_ml": shown.volumes_ml(), "center": display.center(shown)}
     return _voxels(shown.codes, summary)
@@ -128,9 +145,7 @@ def save(
     accepted = display.label(label.file.read()) if label else None
     if not (drawn or accepted or workspace.marks(case)):
         raise InputError("There are no marks to save. Draw an ellipse or a stroke.")
-    if accepted:
-        workspace.save_label(case, accepted, user)
-    workspace.replace_marks(case, drawn, user)
+    workspace.replace_marks(case, drawn, user, accepted)
     state = state_of(app.store, app.store.catalogue.cases[case.id], user)
     return {"state": state, "retraining": app.saved(case.id)}
 

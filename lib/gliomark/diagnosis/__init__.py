@@ -1,0 +1,1 @@
+"""What `gliomark doctor` finds out. Nothing here writes a file."""
