@@ -6,6 +6,7 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import safetensors.torch
@@ -41,8 +42,6 @@ class Checkpoint:
         key = _digest([*run, options.model_dump(mode="json", exclude={"promote", "resume"})])
         self._path = cohort.workspace.path / "checkpoints" / f"{key}.safetensors"
         self._pause, self._kept = min(60 * options.minutes / 20, LONGEST_PAUSE), time.monotonic()
-        saved = cohort.workspace.versions
-        self._work = _digest([[c, *(saved(c, tag) for tag in Tag)] for c in sorted(cohort.cases)])
         self._moments: dict[int, dict[str, Tensor]] = {}
         self.resumed: dict[str, Any] | None = None
         """For the model's record: how far the earlier run had come."""
@@ -98,6 +97,12 @@ class Checkpoint:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
+
+    @cached_property
+    def _work(self) -> str:
+        """Differs between two runs if anything was saved for a training case in between."""
+        saved, cases = self._cohort.workspace.versions, sorted(self._cohort.cases)
+        return _digest([[case, *(saved(case, tag) for tag in Tag)] for case in cases])
 
     def _restore(self) -> None:
         try:

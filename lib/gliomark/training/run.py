@@ -56,7 +56,7 @@ def run_training(
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
         checkpoint = Checkpoint(recipe, cohort, options, progress)
         began -= checkpoint.seconds
-        judged = len(judge) * (2 if served else 1) + 1.5 * len(by_role["test"])
+        judged = len(judge.candidates) * (2.5 if served else 1.5) + 1.5 * len(by_role["test"])
         reserve = recipe.seconds_per_case * judged + 0.3
         deadline = began + seconds - reserve
         steps = _run_stages(
@@ -121,7 +121,7 @@ def _run_stages(
     report: Callable[[Progress], None],
     checkpoint: Checkpoint,
 ) -> dict[str, int]:
-    validated, validating = time.time(), recipe.seconds_per_case * len(judge)
+    validated, validating = time.time(), recipe.seconds_per_case * len(judge.candidates)
     steps = checkpoint.finished
     for stage in recipe.stages():
         if stage.name in steps:
