@@ -6,8 +6,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gliomark.errors import InputError, require
+from gliomark.errors import require
 lazy from gliomark.demo.cohort import write_demo
+lazy from gliomark.server.listening import Listening
 lazy from gliomark.server.serve import serve
 
 logger = logging.getLogger(__name__)
@@ -24,15 +25,18 @@ def run(
     *,
     prepare: bool = False,
     cache_gb: float = 10,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    behind_proxy: str = "",
+    tunnel_port: int | None = None,
     browser: bool = False,
 ) -> None:
     require("monailabel")
-    if not 0 <= port < 2**16:
-        raise InputError(f"{port} is not a port number.")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
     conf |= {"retrain_every": str(retrain_every), "cache_gb": str(cache_gb)}
     conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
-    serve(studies, conf, host, port, browser=browser)
+    conf["behind_proxy"] = behind_proxy
+    serve(studies, conf, Listening(host, port, tls_cert, tls_key, tunnel_port), browser=browser)
 
 
 def demo(port: int, *, browser: bool) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response, UploadFile
+from fastapi import APIRouter, Depends, Response, UploadFile
 from isal import igzip
 
 from gliomark.cases.geometry import Array
@@ -16,7 +16,7 @@ from gliomark.segmentation.pipeline import segment_case
 from gliomark.server.annotator.display import Display, PageMarks
 from gliomark.server.annotator.worklist import state_of, worklist
 from gliomark.server.parameters import parse_json
-from gliomark.server.routes.common import App, JsonBody
+from gliomark.server.routes.common import App, JsonBody, SignedIn, User
 from gliomark.validation import validated
 from gliomark.workspace.annotations import Tag
 
@@ -26,24 +26,24 @@ _BINARY = "application/octet-stream"
 _MOST_LESIONS = 10  # They travel in a header.
 
 
-def _display(app: App, image: str, key: str = "") -> Display:
+def _display(app: App, signed_in: SignedIn, image: str, key: str = "") -> Display:
     """`key` is the one that the page got when it opened the case."""
     display = Display.of(app.store.catalogue.open(app.store.catalogue.view(image))[0])
-    if key and key != _key(app, display):
+    if key and key != _key(app, display, signed_in):
         raise ConflictError(f"The scans of {display.case.id} have changed on disk. Open it again.")
     return display
 
 
-def _key(app: App, display: Display) -> str:
+def _key(app: App, display: Display, signed_in: str | None) -> str:
     """The page's marks count voxels, so they hold only while the head and its grid do."""
     case, grid = display.case, display.grid
     place = grid.shape, grid.affine.round(3).tolist(), case.head_measures()
-    identity = repr((str(app.store.workspace.path), case.id, place))
+    # The browser keeps unsaved marks under this, and its next user must not get them.
+    identity = repr((str(app.store.workspace.path), case.id, place, signed_in))
     return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
 
 
 Shown = Annotated[Display, Depends(_display)]
-User = Annotated[str, Query(alias="client_id", max_length=200)]
 
 
 @router.get("/cases")
@@ -64,7 +64,7 @@ def advise(app: App, display: Shown) -> dict[str, Any]:
 
 
 @router.get("/case")
-def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
+def open_case(app: App, display: Shown, user: User, signed_in: SignedIn) -> dict[str, Any]:
     case, store = display.case, app.store
     files, workspace = store.catalogue.cases[case.id], store.workspace
     store.holds.take(case.id, user)
@@ -74,7 +74,7 @@ def open_case(app: App, display: Shown, user: User) -> dict[str, Any]:
     saved = Marks() if draft or set(outdated) - {Tag.FINAL} else workspace.marks(case)
     return {
         "id": case.id,
-        "key": _key(app, display),
+        "key": _key(app, display, signed_in),
         "shape": display.grid.shape,
         "spacing": display.grid.spacing.tolist(),
         "to_frame": display.to_frame[:3].tolist(),
