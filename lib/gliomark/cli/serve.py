@@ -4,10 +4,9 @@ import logging
 import signal
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from gliomark.errors import InputError
+from gliomark.errors import require
 lazy from gliomark.demo.cohort import write_demo
 lazy from gliomark.server.listening import Listening
 lazy from gliomark.server.serve import serve
@@ -32,8 +31,7 @@ def run(
     tunnel_port: int | None = None,
     browser: bool = False,
 ) -> None:
-    if not find_spec("monailabel"):
-        raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
+    require("monailabel")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
     conf |= {"retrain_every": str(retrain_every), "cache_gb": str(cache_gb)}
     conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
@@ -42,6 +40,7 @@ def run(
 
 
 def demo(port: int, *, browser: bool) -> None:
+    require("monailabel")
     # Ending by an exception, as Ctrl-C does, lets the folder be removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="gliomark-demo-") as name:

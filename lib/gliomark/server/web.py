@@ -11,7 +11,14 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from gliomark import __version__
-from gliomark.errors import ConflictError, InputError, LimitError, NotFoundError, UnavailableError
+from gliomark.errors import (
+    ConflictError,
+    InputError,
+    LimitError,
+    NotFoundError,
+    UnavailableError,
+    describe_failure,
+)
 from gliomark.server.app import GliomarkApp
 from gliomark.server.datastore import RefusedError
 from gliomark.server.guards import PAGE, Guards
@@ -42,8 +49,11 @@ _STATUS: dict[type, int] = {
 def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        if app.store.get_labeled_images():  # Otherwise the first save does this.
+            app.store.standby.prepare()
         yield
         app.jobs.stop()
+        app.store.standby.close()
         app.scorer.stop()
 
     web = FastAPI(
@@ -61,7 +71,7 @@ def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
     web.add_middleware(Guards, app.sessions, _proxy_host(app.conf.get("behind_proxy")), tunnel_port)
     for module in (auth, infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
-    for kind in (InputError, RequestValidationError, OSError, MemoryError):
+    for kind in (InputError, RequestValidationError, ModuleNotFoundError, OSError, MemoryError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
@@ -86,9 +96,11 @@ async def _explain(_: Request, error: Exception) -> JSONResponse:
         status, detail = 422, describe(error.errors())
     elif isinstance(error, MemoryError):
         status, detail = 413, "The server has too little free memory for this request."
+    elif isinstance(error, ModuleNotFoundError):
+        status, detail = 501, describe_failure(error)
     elif isinstance(error, OSError):
         logger.error("The workspace cannot be used", exc_info=error)
-        status, detail = 507, f"The server could not read or write its files: {error.strerror}."
+        status, detail = 507, describe_failure(error)
     else:
         status, detail = _STATUS.get(type(error), 400), str(error)
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)
