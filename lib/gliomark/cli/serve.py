@@ -4,11 +4,11 @@ import logging
 import signal
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from gliomark.errors import InputError
+from gliomark.errors import require
 lazy from gliomark.demo.cohort import write_demo
+lazy from gliomark.server.listening import Listening
 lazy from gliomark.server.serve import serve
 
 logger = logging.getLogger(__name__)
@@ -25,19 +25,22 @@ def run(
     *,
     prepare: bool = False,
     cache_gb: float = 10,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    behind_proxy: str = "",
+    tunnel_port: int | None = None,
     browser: bool = False,
 ) -> None:
-    if not find_spec("monailabel"):
-        raise InputError("The server needs MONAI Label: pip install --no-deps monailabel==0.8.5")
-    if not 0 <= port < 2**16:
-        raise InputError(f"{port} is not a port number.")
+    require("monailabel")
     conf = {"workspace": str(workspace), "transfer_from": str(transfer_from or "")}
     conf |= {"retrain_every": str(retrain_every), "cache_gb": str(cache_gb)}
     conf |= {"prepare": "always" if prepare else "dicom", "choose": "\n".join(choose)}
-    serve(studies, conf, host, port, browser=browser)
+    conf["behind_proxy"] = behind_proxy
+    serve(studies, conf, Listening(host, port, tls_cert, tls_key, tunnel_port), browser=browser)
 
 
 def demo(port: int, *, browser: bool) -> None:
+    require("monailabel")
     # Ending by an exception, as Ctrl-C does, lets the folder be removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="gliomark-demo-") as name:

@@ -16,9 +16,9 @@ from importlib import import_module
 from pathlib import Path
 
 from gliomark.cases.studies import Listing
-from gliomark.errors import InputError
+from gliomark.errors import InputError, describe_failure
 from gliomark.training.catalogue import trainable
-from gliomark.training.progress import Progress
+from gliomark.training.progress import AFTER_A_CUT, Progress
 from gliomark.training.run import run_training
 from gliomark.workspace.workspace import Workspace
 
@@ -27,6 +27,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this.
     studies, workspace, line = Listing(Path(sys.argv[1])), Workspace(sys.argv[2]), Future[bytes]()
     threading.Thread(target=_listen, args=(line,), daemon=True).start()
+    with suppress(OSError):  # If memory runs out, Linux is to end this process, not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     # torch's optimisers import the second when they are first used.
     for module in ("gliomark.training.auto", "torch._dynamo"):
         import_module(module)
@@ -50,8 +52,11 @@ def main() -> None:
                 cases, workspace, job["model"], options, report, job["began"], source
             )
         )
-    except (InputError, OSError) as error:
+    except InputError as error:
         _send(error=str(error))
+    except Exception as error:
+        _send(error=f"Training failed. {describe_failure(error)} {AFTER_A_CUT}")
+        raise
 
 
 def _send(**event: object) -> None:

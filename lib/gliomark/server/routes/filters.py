@@ -1,15 +1,17 @@
 """`/filters`: MS-FLIM's candidates, their activations and the user's selection."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gliomark.cases.sequences import Sequence
-from gliomark.server.routes.common import App, JsonBody, attachment
+from gliomark.server.routes.common import ADMINISTRATORS, App, JsonBody, attachment
 from gliomark.validation import validated
 
 router = APIRouter(prefix="/filters")
+
+type Names = Annotated[list[str], Field(max_length=10_000)]
 
 
 class Estimation(BaseModel):
@@ -18,8 +20,8 @@ class Estimation(BaseModel):
 
 
 class Selection(BaseModel):
-    filters: list[str] = []
-    automatic: list[str] = []
+    filters: Names = []
+    automatic: Names = []
     version: int | None = None
 
 
@@ -28,7 +30,7 @@ def list_filters(app: App, sequence: Sequence | None = None, layer: int = 1) -> 
     return app.filters().listing(sequence, layer)
 
 
-@router.post("/")
+@router.post("/", dependencies=ADMINISTRATORS)
 def estimate_filters(app: App, body: JsonBody) -> dict[str, Any]:
     """Make candidates from the saved scribbles. `runs` is a list of [N1, N2]."""
     estimation = validated(Estimation, body)
@@ -36,7 +38,7 @@ def estimate_filters(app: App, body: JsonBody) -> dict[str, Any]:
     return app.filters().listing()
 
 
-@router.put("/selection")
+@router.put("/selection", dependencies=ADMINISTRATORS)
 def select_filters(app: App, body: JsonBody) -> dict[str, Any]:
     selection = validated(Selection, body)
     app.filters().select(selection.filters, selection.automatic, selection.version)
