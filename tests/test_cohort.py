@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import psutil
 import pytest
 
 import gliomark
@@ -13,6 +14,7 @@ from gliomark.cases.studies import Listing, find_cases
 from gliomark.marks.marks import Marks
 from gliomark.server import open_cases
 from gliomark.server.catalogue import SMALL_COHORT
+from gliomark.server.standby import Standby
 from tests.test_loop import wait_for
 
 
@@ -85,6 +87,18 @@ def test_open_cases_are_bounded_and_the_least_recently_used_goes(demo, phantom, 
     held.get(c)
     assert held.get(a) is first
     assert held.get(b) is not second
+
+
+def test_a_waiting_trainer_that_was_killed_is_replaced(tmp_path):
+    standby, before = Standby(tmp_path, tmp_path / "work"), set(psutil.Process().children())
+    standby.prepare()
+    standby.prepare()
+    (waiting,) = set(psutil.Process().children()) - before
+    waiting.kill()
+    wait_for(lambda: waiting.status() == psutil.STATUS_ZOMBIE and waiting.num_threads() == 1)
+    with standby.take() as worker:
+        assert worker.pid != waiting.pid
+        worker.kill()
 
 
 @pytest.fixture(scope="module")

@@ -164,6 +164,7 @@ def test_each_unmarked_case_goes_to_one_annotator_with_advice(server, trained):
 
 
 def test_a_run_reports_progress_leaves_the_server_answering_and_stops(server, trained):
+    (worker,) = psutil.Process(server.process.pid).children()  # It was started ahead.
     server.http.post("/train/auto", json={"minutes": 30}).raise_for_status()
     assert server.http.post("/train/auto").status_code == 409
     wait_for(lambda: server.http.get("/train/").json().get("progress", {}).get("steps"))
@@ -174,28 +175,12 @@ def test_a_run_reports_progress_leaves_the_server_answering_and_stops(server, tr
     assert stats["best_metric"] is not None
     assert server.infer("auto", UNMARKED[0], output="json").json()["model_version"] == "auto-2"
 
-    (worker,) = psutil.Process(server.process.pid).children()
+    assert psutil.Process(server.process.pid).children() == [worker]
     stopped = server.http.delete("/train/").json()
     assert stopped["status"] == "STOPPED"
     assert "unchanged" in stopped["details"][-1]
     assert server.http.get("/train/?check_if_running=true").status_code == 404
     assert not worker.is_running()
-
-
-def test_the_next_run_takes_the_process_that_is_waiting_or_else_a_new_one(server, trained):
-    def run():
-        server.http.post("/train/auto", json={"minutes": 30}).raise_for_status()
-        wait_for(lambda: server.http.get("/train/").json().get("progress", {}).get("steps"))
-        (worker,) = psutil.Process(server.process.pid).children()
-        server.http.delete("/train/")
-        return worker
-
-    (waiting,) = psutil.Process(server.process.pid).children()
-    assert run() == waiting
-    (waiting,) = psutil.Process(server.process.pid).children()
-    waiting.kill()
-    wait_for(lambda: waiting.status() == psutil.STATUS_ZOMBIE and waiting.num_threads() == 1)
-    assert run() != waiting
 
 
 def test_retraining_keeps_roles_and_old_models_and_serves_the_new_one(server, folder, trained):

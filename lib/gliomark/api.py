@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gliomark import distributed
 from gliomark.cases.case import Case, load_case
 from gliomark.cases.geometry import Grid
 from gliomark.cases.images import read_image
@@ -113,13 +114,17 @@ def train(
 
     The options are `minutes`, `start`, `promote` and `seed`, and those of the model.
     `transfer_from` is another workspace, whose served model gives the first weights.
+    Under torchrun, the processes train one model together, and each gets its record.
     """
     source = existing_workspace(transfer_from) if transfer_from else None
     options = {"start": "transfer", **options} if source else options
     began, checked = time.time(), validated(trainable(model).options, options)
     cases = find_cases(Path(studies))
+    if distributed.rank() == 0:
+        workspace = open_workspace(workspace, Path(studies))
+    distributed.gather(None)  # The others wait until it exists.
     return run_training(
-        cases, open_workspace(workspace, Path(studies)), model, checked, on_progress, began, source
+        cases, existing_workspace(workspace), model, checked, on_progress, began, source
     )
 
 

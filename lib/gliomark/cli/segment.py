@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from gliomark import distributed
 from gliomark.api import segment
 from gliomark.cases.case import Case, read_case
 from gliomark.cases.images import extension_of, read_image
@@ -59,7 +60,8 @@ def run(
     _check_targets(cases, list(targets.values()), [*ellipses, *([scribbles] if scribbles else [])])
 
     failed = 0
-    for name, files in tqdm(cases.items(), unit="case", disable=single):
+    own = distributed.own_share(list(cases.items()))
+    for name, files in tqdm(own, unit="case", disable=single or distributed.rank() > 0):
         try:
             # An SR is read in the prepared case's space, which --on and --choose leave.
             drawn = ellipses and read_ellipses(*ellipses, case=None if on or choose else files)
@@ -83,7 +85,8 @@ def run(
         tqdm.write(f"{targets[name]}: {volumes} ({used})")
         for warning in summary["warnings"]:
             logger.warning(warning)
-    if failed:
+    # All wait here, since torchrun ends the others when one process reports a failure.
+    if failed := sum(distributed.gather(failed)):
         raise InputError(f"{failed} of {len(cases)} cases could not be segmented.")
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from gliomark import distributed
 from gliomark.api import train
 from gliomark.training.progress import Progress, describe_outcome
 
@@ -20,8 +21,12 @@ def run(
         key: value for key, _, value in (o.partition("=") for o in option)
     }
     options |= {key: value for key, value in given.items() if value is not None}
+    silent = distributed.rank() > 0
     with tqdm(
-        total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}", mininterval=0.5
+        total=1,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+        mininterval=0.5,
+        disable=silent,
     ) as bar:
 
         def show(progress: Progress) -> None:
@@ -32,4 +37,5 @@ def run(
         record = train(
             studies, workspace, model, transfer_from=transfer_from, on_progress=show, **options
         )
-    print(*describe_outcome(record), sep="\n")
+    if not silent:
+        print(*describe_outcome(record), sep="\n")

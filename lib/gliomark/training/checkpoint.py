@@ -13,10 +13,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from gliomark import distributed
 from gliomark.atomic import write_file
 from gliomark.training.options import Options
 from gliomark.training.progress import Progress
-from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.recipe import Cohort, Recipe, merge_notes
 from gliomark.workspace.annotations import Tag
 
 logger = logging.getLogger(__name__)
@@ -71,7 +72,10 @@ class Checkpoint:
 
     def keep(self, optimiser: torch.optim.Optimizer, seconds: float) -> None:
         """Write, if it is time. `seconds` is how much of the time budget is used."""
-        if time.monotonic() - self._kept < self._pause:
+        if distributed.gather(time.monotonic() - self._kept)[0] < self._pause:
+            return
+        merge_notes(self._recipe, self._cohort)
+        if distributed.rank():
             return
         state = {
             "work": self._work,

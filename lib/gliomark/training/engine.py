@@ -10,6 +10,7 @@ import torch
 from ignite.engine import Engine, Events
 from torch import Tensor
 
+from gliomark import distributed
 from gliomark.errors import DivergedError
 from gliomark.networks.base import Network
 from gliomark.networks.device import fast_dtype, mixed_precision
@@ -50,11 +51,14 @@ def run_stage(
     """
     most_steps = most_steps or stage.steps
     device, began = network.device, time.monotonic() - had[1]
+    replica = distributed.in_step(network)
     scaler = torch.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
 
     def done(steps: int) -> float:
+        """The same in every process, so that all take the same steps at the same rate."""
         by_time = (time.monotonic() - began) / max(seconds, 1e-9)
-        return min(max(by_time, (had[0] + steps) / most_steps if most_steps else 0), 1)
+        by_steps = (had[0] + steps) / most_steps if most_steps else 0
+        return min(max(distributed.gather(max(by_time, by_steps))), 1)
 
     def step(engine: Engine, batch: Batch) -> float:
         share = done(engine.state.iteration - 1)
@@ -64,7 +68,7 @@ def run_stage(
         stage.optimiser.zero_grad()
         images, targets = (tensor.to(device) for tensor in batch)
         with mixed_precision(device):
-            logits = network(images)
+            logits = replica(images)
         loss = stage.loss(logits, targets)
         if not loss.isfinite():
             raise DivergedError("Training diverged: the loss is not finite. No model was saved.")

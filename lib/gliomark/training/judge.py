@@ -34,7 +34,7 @@ class Judge:
     def _questions(self) -> list[_Question]:
         """Read when first needed, so that training begins at once."""
         try:
-            return self._cohort.pool(_question, "a target", self.candidates).fill()
+            return self._cohort.pool(_question, "a target", self.candidates, share=False).fill()
         except ConflictError:
             return []
 

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from gliomark import distributed
 from gliomark.cases.studies import CaseFiles
-from gliomark.errors import InputError
+from gliomark.errors import ConflictError, InputError
 from gliomark.networks.base import Network
 from gliomark.networks.model import Model
 from gliomark.training.engine import Stage
@@ -38,9 +41,17 @@ class Cohort:
         )
 
     def pool[T](
-        self, prepare: Callable[[Example], T | None], need: str, ids: list[str] | None = None
+        self,
+        prepare: Callable[[Example], T | None],
+        need: str,
+        ids: list[str] | None = None,
+        *,
+        share: bool = True,
     ) -> Pool[T]:
-        """Cases prepared for a sampler. `need` says what a case must have to be of use."""
+        """Cases prepared for a sampler. `need` says what a case must have to be of use.
+
+        With `share`, a process takes its own share of them, unless none of those is of use.
+        """
 
         def read(name: str) -> T | None:
             try:
@@ -52,7 +63,11 @@ class Cohort:
                 self.used.add(name)
             return item
 
-        return Pool(list(self.cases) if ids is None else ids, read, self.rng, need)
+        ids = list(self.cases) if ids is None else ids
+        if share and distributed.size() > 1:
+            with suppress(ConflictError):
+                return Pool(distributed.own_share(ids), read, self.rng, need)
+        return Pool(ids, read, self.rng, need)
 
 
 class Recipe[O: Options](ABC):
@@ -71,3 +86,11 @@ class Recipe[O: Options](ABC):
     @abstractmethod
     def stages(self) -> Iterator[Stage]:
         """Each stage, made when its turn comes."""
+
+
+def merge_notes(recipe: Recipe[Any], cohort: Cohort) -> None:
+    """Add what the other processes have noted of their cases. All call this at the same point."""
+    for tissues, used, skipped in distributed.gather((recipe.tissues, cohort.used, cohort.skipped)):
+        recipe.tissues |= tissues
+        cohort.used |= used
+        cohort.skipped |= skipped

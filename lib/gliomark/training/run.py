@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gliomark import distributed
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import ConflictError, DivergedError
 from gliomark.networks.device import best_device, fast_dtype
@@ -22,7 +23,7 @@ from gliomark.training.judge import Judge
 from gliomark.training.options import Options
 from gliomark.training.plan import annotated_by_role, starting_point
 from gliomark.training.progress import Progress
-from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.recipe import Cohort, Recipe, merge_notes
 from gliomark.training.splits import score_on_nine_slices, with_test_cases
 from gliomark.workspace.workspace import Workspace
 
@@ -36,10 +37,14 @@ def run_training(
     began: float,
     source: Workspace | None = None,
 ) -> dict[str, Any]:
-    """Train until `options.minutes` after `began` (a Unix time), and return the model's record."""
+    """Train until `options.minutes` after `began` (a Unix time), and return the model's record.
+
+    Under torchrun every process trains, and process 0 validates and stores the model.
+    """
     first = starting_point(name, options, workspace, source)
-    seconds, rng = 60 * options.minutes, np.random.default_rng(options.seed)
-    torch.manual_seed(options.seed)
+    seed = options.seed + distributed.rank()
+    seconds, rng = 60 * options.minutes, np.random.default_rng(seed)
+    torch.manual_seed(seed)
     by_role = with_test_cases(
         annotated_by_role(cases, workspace), getattr(options, "split", "workspace")
     )
@@ -50,7 +55,8 @@ def run_training(
     familiar = inherited | _patients_seen(workspace.models.served_record(name))
     new_to_both = {n: f for n, f in by_role["validation"].items() if f.patient not in familiar}
     held_out = Cohort(new_to_both, workspace, rng)
-    judge = Judge(held_out, most=int(np.clip(seconds // 30, FEWEST_CASES, 16)))
+    most = 0 if distributed.rank() else int(np.clip(seconds // 30, FEWEST_CASES, 16))
+    judge = Judge(held_out, most)
     progress = Progress(best_metric=0.0)
     try:
         recipe: Recipe[Any] = pkgutil.resolve_name(trainable(name).recipe)(cohort, options, start)
@@ -68,6 +74,9 @@ def run_training(
     except ConflictError as error:
         raise ConflictError(" ".join([str(error), *list(cohort.skipped.values())[:3]])) from error
 
+    merge_notes(recipe, cohort)
+    if distributed.rank():
+        return distributed.gather(dict[str, Any]())[0]
     model = Model(recipe.network.eval(), recipe.tissues)
     verdict = compare(judge, model, served)
     asked = options.promote == "always"
@@ -82,6 +91,7 @@ def run_training(
         "options": options.model_dump(mode="json"),
         "started_from": recipe.start and recipe.start.version,
         "device": f"{best_device().type}, {fast_dtype(best_device())}",
+        "processes": distributed.size(),
         "seconds": round(time.time() - began, 1),
         "steps": steps,
         "resumed": checkpoint.resumed,
@@ -104,7 +114,7 @@ def run_training(
     checkpoint.discard()
     progress.advance(1, "done", scores["WT"])
     report(progress)
-    return workspace.models.record(name, number)
+    return distributed.gather(workspace.models.record(name, number))[0]
 
 
 def _patients_seen(record: dict[str, Any] | None) -> set[str]:
@@ -138,8 +148,8 @@ def _run_stages(
             progress.advance(
                 min((now - began) / max(deadline - began, 1e-9), 0.99), stage.name, dice, loss
             )
-            checkpoint.keep(stage.optimiser, now - began)
             report(progress)
+            checkpoint.keep(stage.optimiser, now - began)
 
         seconds = stage.share * (deadline - time.time() + had[1])
         steps[stage.name] = run_stage(recipe.network, stage, most_steps, seconds, after_step, had)

@@ -42,7 +42,9 @@ def scribbled(cohort: Cohort) -> list[tuple[Case, Scribbles]]:
     need = (
         "saved scribbles in the tumour, on a FLAIR or T1ce scan. FLIM makes its filters from them"
     )
-    found = cohort.pool(strokes_of, need, cohort.having(Tag.SCRIBBLES)[:FLIM_CASES]).fill()
+    found = cohort.pool(
+        strokes_of, need, cohort.having(Tag.SCRIBBLES)[:FLIM_CASES], share=False
+    ).fill()
     return sorted(found, key=lambda item: item[0].id)
 
 
