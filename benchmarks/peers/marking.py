@@ -4,9 +4,11 @@ import json
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
+from scipy import ndimage
 
 import gliomark
 from benchmarks import data
@@ -15,16 +17,17 @@ from benchmarks.peers.stock_server import flair_studies, running_stock
 from benchmarks.peers.table import Result, forget_peak, peak_gb, row, scored
 from benchmarks.server import Server, running
 from gliomark import Region, Scribbles
-from gliomark.cases.geometry import Array, Grid
+from gliomark.cases.geometry import bounding_box
 from gliomark.cases.images import decode_image, encode_image
 from gliomark.marks.label_files import decode_label
 
 _REPEATS, _CORRECTIONS = 3, 5
-# Its model, settings, and how many slices thick the strokes are.
+# Its model, and whether it is tuned: less smoothing, and a box round the lesion.
 _CUTS = {
-    "Graph cut, as shipped": ("cut", {}, 1),
-    "Graph cut, tuned": ("cut", {"lamda": 0.1}, 5),
-    "Graph cut at 1 mm, tuned": ("fine", {"lamda": 0.1}, 5),
+    "Graph cut, as shipped": ("cut", False),
+    "Graph cut, tuned": ("cut", True),
+    "Graph cut at 1 mm": ("fine", False),
+    "Graph cut at 1 mm, tuned": ("fine", True),
 }
 
 
@@ -42,9 +45,10 @@ def compare(folder: Path) -> None:
     ):
         for case in cases:
             _mark(server, case, ours)
-            for title, (model, params, slices) in _CUTS.items():
+            strokes, roi = _for_the_cut(case)
+            for title, (model, tuned) in _CUTS.items():
                 forget_peak(stock)
-                strokes = _binary_strokes(case, slices)
+                params: dict[str, Any] = {"lamda": 0.1, "roi": roi} if tuned else {}
                 for _ in range(1 if model == "fine" else _REPEATS):
                     theirs[title].append(scored(stock.infer(model, case, strokes, **params), case))
                 peaks[title] = max(peaks[title], peak_gb(stock))
@@ -90,10 +94,15 @@ def _ellipse(case: str) -> list[dict[str, object]]:
     return [drawn | {"center": (drawn["center"] + _hairs.normal(0, 1e-6, 3)).tolist()}]
 
 
-def _binary_strokes(case: str, slices: int) -> tuple[str, bytes]:
-    """The same strokes as its 2 for background and 3 for foreground."""
-    grid: Grid = gliomark.load_label(data.reference(case)).grid
-    codes: Array = gliomark.load_scribbles(data.scribbles(case)).paint(grid)
+def _for_the_cut(case: str) -> tuple[tuple[str, bytes], list[int]]:
+    """The same strokes, 5 mm thick so that its coarse grid sees them, with one more in the air.
+
+    It takes 2 for background and 3 for foreground.
+    """
+    truth = gliomark.load_label(data.reference(case))
+    codes = gliomark.load_scribbles(data.scribbles(case)).paint(truth.grid)
     binary = np.where(codes == Region.BACKGROUND, 2, 3 * (codes != 0)).astype(np.uint8)
-    thick = np.max([np.roll(binary, step - slices // 2, 2) for step in range(slices)], axis=0)
-    return "strokes.nii.gz", encode_image(thick, grid, ".nii.gz")
+    binary[10, 80:160, 77] = 2
+    content = encode_image(ndimage.maximum_filter(binary, 5), truth.grid, ".nii.gz")
+    box = bounding_box(truth.codes, margin=5)
+    return ("strokes.nii.gz", content), [end for part in box for end in (part.start, part.stop)]

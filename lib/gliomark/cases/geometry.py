@@ -55,8 +55,10 @@ class Grid:
     def nearest(self, points: ArrayLike) -> tuple[Array, Array]:
         """Indices (M, 3) of the points (N, 3) that lie on the grid, and which (N,) those are."""
         indices = _round(self.to_voxel(points))
-        inside = np.all((indices >= 0) & (indices < self.shape), axis=-1)
-        return indices[inside], inside
+        # Unsigned, a negative index is too large.
+        x, y, z = np.moveaxis(indices.view(np.uint64) < np.array(self.shape, np.uint64), -1, 0)
+        inside = np.asarray(x & y & z)
+        return (indices if inside.ndim and inside.all() else indices[inside]), inside
 
     def axial_slice(self, point: ArrayLike) -> dict[str, int]:
         """The `axis` that runs most nearly from foot to head, and a point's `index` along it."""

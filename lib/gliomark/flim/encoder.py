@@ -6,10 +6,11 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv3d, max_pool3d, normalize
+from torch.nn.functional import max_pool3d, normalize
 
 from gliomark.flim.filters import FilterBank
 from gliomark.flim.patches import TAPS
+from gliomark.networks.device import convolve
 
 LAYERS = 3
 
@@ -30,7 +31,7 @@ class Layer(nn.Module):
         weights, biases = FilterBank(self.mean, self.deviation, self.filters).folded()
         kernels = weights.unflatten(1, (3, 3, 3)).movedim(-1, 1)
         features = features.contiguous(memory_format=torch.channels_last_3d)
-        activations = conv3d(features, kernels, biases, padding=1).relu_()
+        activations = convolve(features, kernels, biases).relu_()
         return activations.contiguous(memory_format=torch.channels_last_3d)
 
 

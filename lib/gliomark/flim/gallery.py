@@ -170,7 +170,9 @@ def _estimate_layer(
         projected = np.column_stack(
             [image.indices // (design.scale * 2**depth), image.strokes.markers]
         )
-        rows = rng.permutation(np.unique(projected, axis=0, return_index=True)[1])[:_PATCHES]
+        rows = rng.permutation(np.unique(projected @ 1024 ** np.arange(4), return_index=True)[1])[
+            :_PATCHES
+        ]
         patches = Patches(features[0].movedim(0, -1).numpy()).at(projected[rows, :3])
         marked.append(MarkedPatches(patches, projected[rows, 3]))
         regions.append(image.strokes.regions[rows])

@@ -14,13 +14,16 @@ def separations(activations: Tensor, markers: Array, regions: Array) -> tuple[Te
     """
     numbers, first = np.unique(markers, return_index=True)
     floor = 0.1 * activations.std(0, correction=0) + 1e-6
-    columns = []
-    for number, region in zip(numbers, regions[first], strict=True):
-        own, rest = activations[markers == number], activations[regions != region]
-        rest = rest if len(rest) else torch.zeros_like(own)
-        spread = own.std(0, correction=0) + rest.std(0, correction=0) + floor
-        columns.append((own.mean(0) - rest.mean(0)) / spread)
-    return torch.stack(columns, dim=1), regions[first]
+    own, own_spread = _moments(activations, markers == numbers[:, None])
+    rest, rest_spread = _moments(activations, regions != regions[first][:, None])
+    return ((own - rest) / (own_spread + rest_spread + floor)).T, regions[first]
+
+
+def _moments(activations: Tensor, members: Array) -> tuple[Tensor, Tensor]:
+    """The means and deviations (M, F) of the rows that each set (M, N) has. Zero if it has none."""
+    shares = normalize(torch.from_numpy(members).float(), p=1)
+    means = shares @ activations
+    return means, (shares @ activations.square() - means.square()).clamp_(min=0).sqrt_()
 
 
 def select_covering(

@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv3d
+
+from gliomark.networks.device import convolve
 
 
 class Block(nn.Sequential):
@@ -27,4 +28,4 @@ class Block(nn.Sequential):
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         weights = convolution.weight * scale[:, None, None, None, None]
         bias = norm.bias - norm.running_mean * scale
-        return conv3d(features, weights, bias, convolution.stride, padding=1).relu_()
+        return convolve(features, weights, bias, convolution.stride[0]).relu_()

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 import torch
+from torch import Tensor
+from torch.nn.functional import conv3d
 
 
 @cache
@@ -25,3 +27,12 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     dtype = fast_dtype(device)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+def convolve(features: Tensor, kernels: Tensor, biases: Tensor, stride: int = 1) -> Tensor:
+    """A padded 3³ convolution. Left to itself, torch is seven times slower on one small volume."""
+    if not (features.is_cpu and torch.backends.mkldnn.is_available()):
+        return conv3d(features, kernels, biases, stride, padding=1)
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else features.dtype
+    operands = features.to(dtype), kernels.to(dtype), biases.to(dtype)
+    return torch.mkldnn_convolution(*operands, [1] * 3, [stride] * 3, [1] * 3, 1)

@@ -8,6 +8,7 @@ from gliomark.cases.geometry import Array, Box, bounding_box
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region
 from gliomark.marks.scribbles import Scribbles
+from gliomark.segmentation.claims import claim_odds
 from gliomark.segmentation.masks import (
     dilate,
     distance_to,
@@ -19,10 +20,11 @@ from gliomark.segmentation.masks import (
 from gliomark.segmentation.tissues import THOROUGH_VOXELS
 
 # How far a stroke can reach as a correction, and as one of the marks that a label was made from.
-_CORRECTING_MM, _INSISTING_MM = 24, 10
+CORRECTING_MM, _INSISTING_MM = 24, 10
 # Only the longest markers reach that far. Beyond the second count they are specks that no hand
 # drew, and keep only their own voxels.
 _FAR_REACHING, _MOST_MARKERS = 12, 300
+_BESIDE_MM = 6  # A stroke that is further from the label may mark another lesion.
 
 
 def contradicts(regions: Array | int, codes: Array) -> Array:
@@ -42,6 +44,18 @@ def fill_under_strokes(codes: Array, strokes: Array) -> None:
         codes[box] = np.where(codes[box] != 0, codes[box], codes[box][*nearest])
 
 
+def is_touch_up(case: Case, marks: Marks, codes: Array) -> bool:
+    """Whether the marks only mend this label here and there, so that no new outline is needed."""
+    strokes = marks.scribbles.tumour
+    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
+    if len(strokes) >= THOROUGH_VOXELS or codes.max() == Region.WHOLE_TUMOR:
+        return False
+    return bool(codes[*centres.T].all()) and all(
+        codes[case.working.box_around(strokes.points[strokes.markers == marker], _BESIDE_MM)].any()
+        for marker in np.unique(strokes.markers)
+    )
+
+
 def corrected(case: Case, marks: Marks, current: Array, proposal: Array, tumour_code: int) -> Array:
     """The current codes, changed where strokes or a new lesion's ellipse call for it.
 
@@ -56,7 +70,7 @@ def corrected(case: Case, marks: Marks, current: Array, proposal: Array, tumour_
     if missing.any():
         new = parts_touching((proposal != 0) & (adopted == 0), missing)
         adopted[new] = proposal[new]
-    spread_strokes(case, spread, strokes, tumour_code, _CORRECTING_MM)
+    spread_strokes(case, spread, strokes, tumour_code, CORRECTING_MM)
     thorough = len(strokes.of(TISSUES)) >= THOROUGH_VOXELS
     taken = adopted != current if thorough else (adopted == 0) != (current == 0)
     return np.where(taken & ((adopted == 0) | (spread == current) | thorough), adopted, spread)
@@ -100,11 +114,7 @@ def spread_strokes(
 def _error_round(
     case: Case, box: Box, codes: Array, points: Array, region: int, rivals: Array, reach: float
 ) -> Array:
-    """The voxels of a box that a stroke shows to be wrong.
-
-    People draw in the middle of an error. So it takes in what is near the stroke, looks like it,
-    and lies little deeper in the wrong label than the stroke does.
-    """
+    """The voxels of a box that a stroke shows to be wrong."""
     grid = case.working.crop(box)
     seeds = mask_of(grid.nearest(points)[0], grid.shape)
     wrong = contradicts(region, codes)
@@ -113,16 +123,12 @@ def _error_round(
     was = np.bincount(codes[seeds & wrong]).argmax()
     candidates = (wrong if region == Region.BACKGROUND else codes == was) & case.head[box]
     right = codes != 0 if was == 0 else ~wrong
-    depth = ndimage.distance_transform_edt(~right) if right.any() else np.zeros(grid.shape)
-    image = ndimage.uniform_filter(case.image[box].astype(np.float32), (3, 3, 3, 1))
-    at = grid.to_world(indices_of(candidates))
-    distance = distance_to(points, at)
-    difference = np.linalg.norm(image[candidates] - image[seeds].mean(0), axis=1)
-    shallower = np.log((np.median(depth[seeds]) + 2) / (depth[candidates] + 2))
-    # Log-odds, by a regression on simulated corrections. The last term ends it at `reach`.
-    odds = 3.5 - 1.5 * np.log1p(distance / 3) - 0.55 * difference + np.minimum(2.5 * shallower, 2)
-    odds -= 5 * (distance / reach) ** 6
-    candidates[candidates] = (odds > 0) & (distance < distance_to(rivals, at))
+    if candidates.any():
+        outline = bool(was == 0 or region == Region.BACKGROUND)
+        odds, distance = claim_odds(case, box, candidates, right, points, outline=outline)
+        candidates[candidates] = claimed = odds > 5 * (distance / reach) ** 6  # So it ends there.
+        nearest_rival = distance_to(rivals, grid.to_world(indices_of(candidates)))
+        candidates[candidates] = distance[claimed] < nearest_rival
     return parts_touching(candidates | seeds, seeds) & wrong
 
 

@@ -145,10 +145,13 @@ class Extent:
         deep = enlarged(erode(coarse, 1 if self._solid else 3)) & head
         border = enlarged(dilate(coarse, 2)) & head & ~deep
         indices = indices_of(border)
-        own = self.resemblance(self._look.features(indices + self._corner))
         prior = (
             self._lesion.prior(grid.to_world(indices))
             + _BRIGHT_ODDS * self._bright[*(indices // 2).T]
         )
-        fine[border] = (fine[border] + own + prior) / 2
+        others = fine[border] + prior
+        # A voxel's own looks are asked only where they could turn the verdict.
+        own, doubtful = np.sign(others) * _SUREST, np.abs(others) < _SUREST
+        own[doubtful] = self.resemblance(self._look.features(indices[doubtful] + self._corner))
+        fine[border] = (others + own) / 2
         return np.asarray(deep | (border & (smooth(fine, 0.8) > 0)))

@@ -145,8 +145,8 @@ def lesions_of(marks: Marks) -> list[Lesion]:
 
 
 def _group(ellipses: tuple[Ellipse, ...]) -> list[list[Ellipse]]:
-    if not ellipses:
-        return []
+    if len(ellipses) < 2:
+        return [[ellipse] for ellipse in ellipses]
     centres = np.array([ellipse.center for ellipse in ellipses])
     linked = np.array([Circled([e], np.empty((0, 3))).scale(centres) < 1 for e in ellipses])
     count, groups = connected_components(linked, directed=False)

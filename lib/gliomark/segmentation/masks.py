@@ -1,11 +1,15 @@
 """Small operations on masks and score maps."""
 
+from collections.abc import Callable
+
 import cc3d
 import numpy as np
 import torch
 from scipy import ndimage
 
 from gliomark.cases.geometry import Array
+
+_CELL_KEYS = np.array([2.0**32, 2.0**16, 1])
 
 
 def dilate(mask: Array, steps: int = 1, within: Array | None = None) -> Array:
@@ -59,13 +63,25 @@ def distance_to(targets: Array, points: Array) -> Array:
     if not len(targets):
         return np.full(len(points), np.inf, np.float32)
     cell = 3.0
-    while len(kept := np.unique(targets // cell, axis=0, return_index=True)[1]) > 300:
+    while len(kept := np.unique(targets // cell @ _CELL_KEYS, return_index=True)[1]) > 300:
         cell *= 1.3
     middle = targets.mean(0)
     near = torch.from_numpy(targets[kept] - middle).float()
     offsets, squares = torch.from_numpy(points - middle).float(), near.square().sum(1)[:, None]
     least = [torch.addmm(squares, near, chunk.T, alpha=-2).amin(0) for chunk in offsets.split(1024)]
     return torch.cat(least).add_(offsets.square().sum(1)).clamp_(min=0).sqrt_().numpy()
+
+
+def by_cell(measure: Callable[[Array], Array], points: Array, cell_mm: float) -> Array:
+    """`measure` of points (N, 3), taken only at the middles of the cells that they lie in."""
+    low = np.array([column.min() for column in points.T])
+    cells = ((points - low) / cell_mm).astype(np.intp).T
+    shape = [int(column.max()) + 1 for column in cells]
+    places, used = np.ravel_multi_index(tuple(cells), shape), np.zeros(shape, bool)
+    used.ravel()[places] = True
+    values = np.empty(used.shape, np.float32)
+    values[used] = measure(low + cell_mm * (indices_of(used) + 0.4))
+    return np.asarray(values.take(places))
 
 
 def choose(rows: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,9 +1,9 @@
 """The one function behind every way of asking for a label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from gliomark.marks.regions import Region
 from gliomark.networks.model import Model
 from gliomark.segmentation.automatic import segment_automatically
 from gliomark.segmentation.corrections import (
+    CORRECTING_MM,
     corrected,
     fill_under_strokes,
     impose_strokes,
+    is_touch_up,
     spread_strokes,
 )
 from gliomark.segmentation.masks import mask_of
-from gliomark.segmentation.proposal import propose
+from gliomark.segmentation.proposal import Proposal, propose
 
 NO_MODEL = (
     "This model has not been trained, so it gives no automatic label. "
@@ -78,8 +80,7 @@ def segment_case(
     marks.check(case)
     grid = grid or case.grid
     if marks:
-        start = None if current else _to_correct(case, marks, model, solid, on_automatic)
-        return _from_marks(case, marks, model, current, start, grid, solid=solid)
+        return _from_marks(case, marks, model, current, grid, solid, on_automatic)
     if model is None:
         raise ConflictError(NO_MODEL)
     codes = _without_unseen_enhancement(case, segment_automatically(case, model))
@@ -89,19 +90,23 @@ def segment_case(
     )
 
 
-def _to_correct(
-    case: Case, marks: Marks, model: Model | None, solid: bool, on_automatic: bool
-) -> Array | None:
-    """The codes that the strokes are corrections of, so that each changes only its surroundings."""
-    if not marks.scribbles:
-        return None
-    if marks.ellipses:
-        return _without_strokes(case, encode_ellipses(marks.ellipses), model, solid).copy()
-    if model and (on_automatic or not marks.scribbles.tumour):
-        return _without_strokes(case, None, model, solid).copy()
-    if not marks.scribbles.tumour:
-        raise InputError("Only background is marked. Add an ellipse, or a stroke in the tumour.")
-    return None
+@dataclass(frozen=True, eq=False)
+class _Draft:
+    """A label on the working grid."""
+
+    codes: Array
+    tissues: bool
+    model_version: str | None = None
+    lookalikes: list[dict[str, object]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> Self:
+        lesions = proposal.growth.lookalikes.lesions
+        return cls(proposal.codes, proposal.tissues, proposal.model_version, lesions)
+
+    @property
+    def tumour_code(self) -> Region:
+        return Region.EDEMA if self.tissues else Region.WHOLE_TUMOR
 
 
 def _from_marks(
@@ -109,50 +114,68 @@ def _from_marks(
     marks: Marks,
     model: Model | None,
     current: Label | None,
-    start: Array | None,
     grid: Grid,
-    *,
     solid: bool,
+    on_automatic: bool,
 ) -> Segmentation:
     strokes = marks.scribbles
-    version = model.version if model and start is not None and not marks.ellipses else None
     if current:
-        start = np.ascontiguousarray(current.on(case.working).codes)
-        round_trip = _onto(grid, case, start)
-        fill_under_strokes(start, mask_of(case.working.nearest(strokes.points)[0], start.shape))
-
-    proposal = propose(case, marks, model, None if start is None else start != 0, solid=solid)
-    codes, growth, version = proposal.codes, proposal.growth, version or proposal.model_version
-    tissues = proposal.tissues or bool(current and current.tissues)
-    tumour_code = Region.EDEMA if tissues else Region.WHOLE_TUMOR
-    codes[codes == Region.WHOLE_TUMOR] = tumour_code
-    if start is not None:
-        undivided = start == Region.WHOLE_TUMOR
-        start[undivided] = codes[undivided]
-        codes = corrected(case, marks, start, codes * growth.tumour, tumour_code)
+        codes = np.ascontiguousarray(current.on(case.working).codes)
+        round_trip = _onto(grid, case, codes)
+        fill_under_strokes(codes, mask_of(case.working.nearest(strokes.points)[0], codes.shape))
+        draft = _corrected(case, marks, model, _Draft(codes, current.tissues), solid)
+    elif marks.ellipses or (model and (on_automatic or not strokes.tumour)):
+        ellipses = encode_ellipses(marks.ellipses) if marks.ellipses else None
+        draft = _without_strokes(case, ellipses, model, solid)
+        draft = replace(draft, codes=draft.codes.copy())
+        draft = _corrected(case, marks, model, draft, solid) if strokes else draft
+    elif strokes.tumour:
+        draft = _Draft.of(propose(case, marks, model, solid=solid))
+        spread_strokes(case, draft.codes, strokes, draft.tumour_code)
     else:
-        spread_strokes(case, codes, strokes, tumour_code)
+        raise InputError("Only background is marked. Add an ellipse, or a stroke in the tumour.")
 
-    result = _onto(grid, case, _without_unseen_enhancement(case, codes))
+    result = _onto(grid, case, _without_unseen_enhancement(case, draft.codes))
     if current:
         result = _keep_detail(result, current.on(grid).codes, round_trip)
     indices, inside = grid.nearest(strokes.points)
-    impose_strokes(result, indices, strokes.regions[inside], tumour_code)
+    impose_strokes(result, indices, strokes.regions[inside], draft.tumour_code)
     lesions = [
         lesion
-        for lesion in growth.lookalikes.lesions
-        if not codes[*case.working.nearest(np.array([lesion["center"]]))[0].T].any()
+        for lesion in draft.lookalikes
+        if not draft.codes[*case.working.nearest(np.array([lesion["center"]]))[0].T].any()
     ]
-    return Segmentation(Label(result, grid, tissues), case.sequences, version, lesions)
+    label = Label(result, grid, draft.tissues)
+    return Segmentation(label, case.sequences, draft.model_version, lesions)
 
 
-@lru_cache(2)
-def _without_strokes(case: Case, ellipses: bytes | None, model: Model | None, solid: bool) -> Array:
+def _corrected(case: Case, marks: Marks, model: Model | None, start: _Draft, solid: bool) -> _Draft:
+    """Each stroke changes only its surroundings. `start.codes` is used up."""
+    if model and start.tissues and is_touch_up(case, marks, start.codes):
+        spread_strokes(case, start.codes, marks.scribbles, Region.EDEMA, CORRECTING_MM)
+        return start
+    proposal = propose(case, marks, model, start.codes != 0, solid=solid)
+    new = replace(
+        _Draft.of(proposal),
+        tissues=proposal.tissues or start.tissues,
+        model_version=proposal.model_version or start.model_version,
+    )
+    new.codes[new.codes == Region.WHOLE_TUMOR] = new.tumour_code
+    undivided = start.codes == Region.WHOLE_TUMOR
+    start.codes[undivided] = new.codes[undivided]
+    outlined = new.codes * proposal.growth.tumour
+    return replace(new, codes=corrected(case, marks, start.codes, outlined, new.tumour_code))
+
+
+@lru_cache(4)
+def _without_strokes(
+    case: Case, ellipses: bytes | None, model: Model | None, solid: bool
+) -> _Draft:
     """Kept, because each further correction starts from it."""
     if model and not ellipses:
-        return segment_automatically(case, model)
+        return _Draft(segment_automatically(case, model), model.tissues, model.version)
     drawn = decode_ellipses([("ellipses.json", ellipses or b"")])
-    return propose(case, Marks(tuple(drawn)), model, solid=solid).codes
+    return _Draft.of(propose(case, Marks(tuple(drawn)), model, solid=solid))
 
 
 def _keep_detail(result: Array, current: Array, round_trip: Array) -> Array:

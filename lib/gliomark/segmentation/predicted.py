@@ -10,7 +10,15 @@ from gliomark.cases.geometry import Array, Box, bounding_box
 from gliomark.marks.marks import Marks
 from gliomark.networks.promptable import Promptable, tumour_odds, voxels_of
 from gliomark.segmentation.lesions import Lesion, lesions_of
-from gliomark.segmentation.masks import choose, dilate, erode, indices_of, mask_of, parts_touching
+from gliomark.segmentation.masks import (
+    by_cell,
+    choose,
+    dilate,
+    erode,
+    indices_of,
+    mask_of,
+    parts_touching,
+)
 
 _CONTEXT_MM, _FREEDOM_MM = 8, 14
 # Most lesions end within this share of their reach. The network looks further if one does not.
@@ -71,7 +79,7 @@ class Predicted:
     """A `Lesion` whose samples and prior come from the network as well as the marks."""
 
     open_ended: ClassVar[bool] = False
-    rounds: ClassVar[int] = 2
+    rounds: ClassVar[int] = 0
 
     def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
         self._grid, self._lesion = case.working.crop(prediction.box), lesion
@@ -95,7 +103,10 @@ class Predicted:
 
     def prior(self, points: Array) -> Array:
         odds = _NETWORK * self._at(points).clip(-_SUREST, _SUREST)
-        return np.asarray(odds + _MARKS * self._lesion.prior(points).clip(-8))
+        # Distances from strokes are costly, and the network gives the detail.
+        slow = self._lesion.open_ended and len(points)
+        own = by_cell(self._lesion.prior, points, 4) if slow else self._lesion.prior(points)
+        return np.asarray(odds + _MARKS * own.clip(-8))
 
     def reach(self, share: float = 1) -> tuple[Array, float]:
         points = self._lattice.to_world(indices_of(self._found))

@@ -1,5 +1,7 @@
 """Divide a tumour into the tissues that the user's strokes show."""
 
+from functools import partial
+
 import numpy as np
 
 from gliomark.cases.case import Case
@@ -9,6 +11,7 @@ from gliomark.marks.regions import Region
 from gliomark.marks.scribbles import Scribbles
 from gliomark.segmentation.appearance import Appearance, Perceptron
 from gliomark.segmentation.masks import (
+    by_cell,
     choose,
     dilate,
     distance_to,
@@ -74,15 +77,12 @@ def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribble
     indices = indices_of(mask) + [part.start for part in box]
     logits = perceptron.scores(look.features(indices))
     logits = _behind_best(logits, 6)
-    # Distance changes slowly, so it is measured once for each cell of 4³ voxels.
-    cells = case.working.crop(tuple(slice(part.start + 1, part.stop + 4, 4) for part in box))
-    centres = cells.to_world(np.indices(cells.shape).reshape(3, -1).T)
-    cell_of = np.ravel_multi_index(tuple(indices_of(mask).T // 4), cells.shape, mode="clip")
+    places = case.working.to_world(indices)
     scores = np.full((3, len(indices)), -np.inf, np.float32)
     for region, own, held in zip(marked, logits, points, strict=True):
         volume = np.zeros(mask.shape, np.float32)
         # Edema and non-enhancing core can look alike, and then the nearer stroke decides.
-        volume[mask] = own - 2.5 * np.log1p(distance_to(held, centres) / 8)[cell_of]
+        volume[mask] = own - 2.5 * np.log1p(by_cell(partial(distance_to, held), places, 4) / 8)
         scores[region - 1] = smooth(volume, 0.9)[mask]
     return scores
 
