@@ -57,13 +57,20 @@ def add_version(folder: Path, files: Mapping[str, bytes]) -> int:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def versions(folder: Path) -> list[int]:
-    entries = folder.iterdir() if folder.is_dir() else []
-    return sorted(int(entry.name) for entry in entries if entry.name.isdecimal())
+def versions(folder: Path | str) -> list[int]:
+    try:
+        names = os.listdir(folder)  # noqa: PTH208  (making each a Path takes longer than this)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def version_name(number: int) -> str:
+    return f"{number:04d}"
 
 
 def version_folder(folder: Path, number: int) -> Path:
-    return folder / f"{number:04d}"
+    return folder / version_name(number)
 
 
 def _make_folder(folder: Path) -> None:

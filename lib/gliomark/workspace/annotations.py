@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from gliomark.atomic import add_version, version_folder, versions, write_file
+from gliomark.atomic import add_version, version_folder, version_name, versions, write_file
 from gliomark.cases.case import Case
 from gliomark.cases.images import Segment, encode_image, read_image
 from gliomark.cases.studies import CaseFiles
@@ -131,8 +131,14 @@ class Annotations:
         return self._ledger.current()
 
     def tags(self, case_id: str) -> list[Tag]:
-        saved = [tag for tag in Tag if self.versions(case_id, tag)]
-        return [tag for tag in saved if self.file(case_id, tag).exists()]
+        """Paths are text here, since a server asks this of every case as it starts."""
+        case = f"{self.path}/cases/{_checked(case_id)}"
+        newest = {tag: max(versions(f"{case}/{tag}"), default=0) for tag in Tag}
+        return [
+            tag
+            for tag, number in newest.items()
+            if number and stamp(f"{case}/{tag}/{version_name(number)}/{tag.file_name}")
+        ]
 
     def versions(self, case_id: str, tag: Tag) -> list[int]:
         return versions(self._folder(case_id, tag))
