@@ -16,7 +16,7 @@ _DEEPEST = 16
 # for a stroke that moves the outline, and for one that changes a tissue.
 _WEIGHTS = {
     True: np.array([3.1, -1.5, -0.3, 2.45, 0.23, 1.75, -1.45], np.float32),
-    False: np.array([3.5, -1.5, -0.55, 2.5, 0, 0, 0], np.float32),
+    False: np.array([3.3, -1.8, -0.7, 3.3, 0.4, 0.3, -0.5], np.float32),
 }
 
 

@@ -22,8 +22,10 @@ class Lesion(Protocol):
 
     open_ended: ClassVar[bool]
     """Whether the marks leave its size open."""
-    rounds: ClassVar[int]
-    """How often its outline is worth fitting again."""
+
+    @property
+    def rounds(self) -> int:
+        """How often its outline is worth fitting again."""
 
     def inside(self) -> Array:
         """Points that are very likely tumour."""

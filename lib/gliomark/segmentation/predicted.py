@@ -25,6 +25,8 @@ _CONTEXT_MM, _FREEDOM_MM = 8, 14
 _FIRST_REACH, _STRAY_CELLS = 0.35, 12
 # A network that finds less of the marked tumour than this has never seen its like.
 _TRUSTED = 0.3
+# One that finds more than this has been told what it expected, and its samples need no refitting.
+_AGREED = 0.93
 # The weights of the network's log-odds, capped, and of the marks' own prior.
 _NETWORK, _SUREST, _MARKS = 0.4, 6, 0.7
 # Marked points that the network puts below this lie in the slack of a loose ellipse.
@@ -79,7 +81,6 @@ class Predicted:
     """A `Lesion` whose samples and prior come from the network as well as the marks."""
 
     open_ended: ClassVar[bool] = False
-    rounds: ClassVar[int] = 0
 
     def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
         self._grid, self._lesion = case.working.crop(prediction.box), lesion
@@ -89,7 +90,8 @@ class Predicted:
         likely = (self._odds[::2, ::2, ::2] > 0) & self._head
         seeds = mask_of(self._lattice.nearest(lesion.inside())[0], likely.shape) & self._head
         self._found = parts_touching(likely, seeds)
-        self.trusted = bool(likely[seeds].sum() > _TRUSTED * seeds.sum())
+        agreement = likely[seeds].sum() / max(seeds.sum(), 1)
+        self.trusted, self.rounds = bool(agreement > _TRUSTED), 2 * int(agreement < _AGREED)
 
     def inside(self) -> Array:
         marked = self._lesion.inside()
