@@ -1,5 +1,7 @@
 """A patient's sequences, checked to agree and held on one working grid."""
 
+__lazy_modules__ = ["torch"]  # Scoring labels needs none.
+
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce

@@ -1,6 +1,7 @@
 """A case as a one-volume client has it, and the way between its space and the case's."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.ellipse_files import decode_ellipses
 from gliomark.marks.label_files import decode_label_file
 from gliomark.server.parameters import Upload
-lazy from gliomark.preparation.origin import Origin
+
+if TYPE_CHECKING:  # A dataclass would resolve a lazy import, and so load SimpleITK.
+    from gliomark.preparation.origin import Origin
 
 MAX_UNPACKED_BYTES = 512 * 2**20
 

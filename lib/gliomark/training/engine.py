@@ -1,5 +1,7 @@
 """The one training loop, on ignite, run against a clock."""
 
+__lazy_modules__ = ["ignite.engine"]  # The server imports recipes, but runs none.
+
 import itertools
 import math
 import time

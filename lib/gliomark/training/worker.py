@@ -29,8 +29,8 @@ def main() -> None:
     threading.Thread(target=_listen, args=(line,), daemon=True).start()
     with suppress(OSError):  # If memory runs out, Linux is to end this process, not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    # torch's optimisers import the second when they are first used.
-    for module in ("gliomark.training.auto", "torch._dynamo"):
+    # torch's optimisers import the last when they are first used.
+    for module in ("gliomark.training.auto", "ignite.engine", "torch._dynamo"):
         import_module(module)
     with suppress(InputError, OSError):  # The job will report it.
         studies.cases()
