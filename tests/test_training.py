@@ -89,10 +89,9 @@ def test_a_voxel_is_taught_as_often_as_it_is_trusted(phantom):
 
 
 def test_the_pool_is_bounded_and_reaches_every_case(monkeypatch):
-    monkeypatch.setattr(pool, "CAPACITY", 4)
     monkeypatch.setattr(pool, "_TURNING_OVER", 1)
     names = [str(number) for number in range(30)]
-    cases = pool.Pool(names, str, np.random.default_rng(0), "anything")
+    cases = pool.Pool(names, str, np.random.default_rng(0), "anything", capacity=4)
     draws = [set(cases.draw(50)) for _ in range(100)]
     assert max(map(len, draws)) == 4
     assert set.union(*draws) == set(names)

@@ -95,7 +95,8 @@ class Scorer(ScoringMethod):  # type: ignore[misc]
     def of(self, files: CaseFiles, opened: Case | None) -> Assessment | None:
         """The stored score, or else a new one if the case is `opened`."""
         scores = self._current()
-        return self._recall(files, scores) or (opened and self._assess(files, opened, scores))
+        stored = self._recall(files, scores)
+        return stored if stored or not opened else self._assess(files, opened, scores)
 
     def _recall(self, files: CaseFiles, scores: _Scores) -> Assessment | None:
         if assessment := read_score(self._store.workspace, files, scores.model):

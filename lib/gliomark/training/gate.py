@@ -26,13 +26,12 @@ class Verdict:
 
 
 def compare(judge: Judge, new: Model, served: Model | None) -> Verdict:
-    def report(model: Model) -> Report:
-        scores = {"without marks": judge.score(model)}
-        if isinstance(new.network, Promptable):
-            scores["with marks"] = judge.score(model, marked=True)
-        return scores
-
-    return decide(new, report(new), served, report(served) if served else {}, len(judge))
+    uses = ["without marks", *["with marks"] * isinstance(new.network, Promptable)]
+    scores = judge.score(
+        [(model, use == "with marks") for model in (new, served) if model for use in uses]
+    )
+    ours, rival = (dict(zip(uses, scores[start:], strict=False)) for start in (0, len(uses)))
+    return decide(new, ours, served, rival, len(judge))
 
 
 def decide(new: Model, scores: Report, served: Model | None, rival: Report, cases: int) -> Verdict:

@@ -1,12 +1,11 @@
 """Score models on the validation cases, with and without marks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from ignite.engine import Engine
 
-from gliomark.errors import ConflictError, InputError
+from gliomark.errors import InputError
 from gliomark.evaluation.scores import Scores, mean_scores, score_codes
 from gliomark.marks.marks import Marks
 from gliomark.marks.simulate import simulate_ellipses
@@ -25,28 +24,31 @@ class _Question:
 
 
 class Judge:
-    """Holds up to `most` validation cases. Only voxels that their labels or marks settle count."""
+    """Scores on up to `most` validation cases. Only voxels that their labels or marks settle count.
+
+    It holds one case at a time, so it costs training neither memory nor time at its start.
+    """
 
     def __init__(self, cohort: Cohort, most: int) -> None:
         self._cohort, self.candidates = cohort, sorted(cohort.cases)[:most]
 
-    @cached_property
-    def _questions(self) -> list[_Question]:
-        """Read when first needed, so that training begins at once."""
-        try:
-            return self._cohort.pool(_question, "a target", self.candidates, share=False).fill()
-        except ConflictError:
-            return []
-
     def __len__(self) -> int:
-        return len(self._questions)
+        """How many of the candidates could be scored so far."""
+        return len(self._cohort.used)
 
-    def score(self, model: Model, *, marked: bool = False) -> Scores:
-        scores: list[Scores] = []
-        model.network.eval()
-        if self._questions:
-            Engine(lambda _, one: scores.append(_score(model, one, marked))).run(self._questions)
-        return mean_scores(scores)
+    def score(self, trials: list[tuple[Model, bool]]) -> list[Scores]:
+        """Each model's mean scores, with marks or without."""
+        scores: list[list[Scores]] = [[] for _ in trials]
+
+        def ask(_: Engine, name: str) -> None:
+            if question := self._cohort.read(name, _question):
+                for own, (model, marked) in zip(scores, trials, strict=True):
+                    model.network.eval()
+                    own.append(_score(model, question, marked))
+
+        if self.candidates:
+            Engine(ask).run(self.candidates)
+        return [mean_scores(own) for own in scores]
 
 
 def _question(example: Example) -> _Question | None:

@@ -19,7 +19,7 @@ from gliomark.training.engine import Batch, Stage
 from gliomark.training.examples import Example
 from gliomark.training.losses import partial_losses
 from gliomark.training.options import MultiStreamOptions
-from gliomark.training.pool import Pool
+from gliomark.training.pool import CAPACITY, Pool
 from gliomark.training.recipe import Cohort, Recipe
 from gliomark.training.slices import Slices, augment
 from gliomark.workspace.annotations import Tag
@@ -41,6 +41,7 @@ NETWORKS: dict[str, dict[str, Any]] = {
     },
 }
 _SMALL_SET = 20
+_EACH_OF_TWO_POOLS = 20
 _PAPER_BATCH, _PAPER_EPOCHS = 16, {"ellipses": 70, "dense": 150}
 # The default's share of slices from anywhere in the volume, and of ellipse cases while refining.
 _ELSEWHERE, _REHEARSED = 0.7, 0.6
@@ -92,11 +93,12 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
             )
 
         pools: list[Pool[Slices]] = []
+        pool = partial(cohort.pool, capacity=_EACH_OF_TWO_POOLS if circled and dense else CAPACITY)
         if circled:
             from_ellipses = partial(
                 Slices.from_ellipses, count=count, inner=options.inner, outer=options.outer
             )
-            pools.append(cohort.pool(self._if_readable(from_ellipses), "usable ellipses", circled))
+            pools.append(pool(self._if_readable(from_ellipses), "usable ellipses", circled))
             if self._paper:
                 yield self._paper_stage("ellipses", pools[0], len(circled), 1 / 3 if dense else 1)
             else:
@@ -104,9 +106,7 @@ class MultiStreamRecipe(Recipe[MultiStreamOptions]):
             dense = dense[: options.dense_cases]
         if dense:
             from_label = partial(Slices.from_label, count=count)
-            pools.insert(
-                0, cohort.pool(self._if_readable(from_label), "a usable final label", dense)
-            )
+            pools.insert(0, pool(self._if_readable(from_label), "a usable final label", dense))
             if self._paper:
                 yield self._paper_stage("dense", pools[0], len(dense), 1)
             else:

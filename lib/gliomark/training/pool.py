@@ -9,6 +9,7 @@ import numpy as np
 from gliomark.errors import ConflictError
 
 CAPACITY = 32
+"""A case is held at 1 mm and cropped to the head, so any scan of it takes 40 to 60 MB."""
 # The share of the run that may go to reading: more while the pool fills than once it is full.
 _FILLING, _TURNING_OVER = 0.7, 0.2
 
@@ -22,10 +23,11 @@ class Pool[T]:
         prepare: Callable[[str], T | None],
         rng: np.random.Generator,
         need: str,
+        capacity: int = CAPACITY,
     ) -> None:
         self._waiting = deque(ids[index] for index in rng.permutation(len(ids)).tolist())
         self._held: deque[tuple[str, T]] = deque()
-        self._prepare, self._rng = prepare, rng
+        self._prepare, self._rng, self._capacity = prepare, rng, capacity
         self._started, self._reading = time.monotonic(), 0.0
         while self._waiting and not self._held:
             self._read_next()
@@ -33,14 +35,14 @@ class Pool[T]:
             raise ConflictError(f"No training case has {need}.")
 
     def draw(self, count: int) -> list[T]:
-        share = _FILLING if len(self._held) < CAPACITY else _TURNING_OVER
+        share = _FILLING if len(self._held) < self._capacity else _TURNING_OVER
         if self._waiting and self._reading <= share * (time.monotonic() - self._started):
             self._read_next()
         return [self._held[index][1] for index in self._rng.integers(len(self._held), size=count)]
 
     def fill(self) -> list[T]:
         """Read as many cases as fit, now."""
-        while self._waiting and len(self._held) < CAPACITY:
+        while self._waiting and len(self._held) < self._capacity:
             self._read_next()
         return [item for _, item in self._held]
 
@@ -48,6 +50,6 @@ class Pool[T]:
         began, name = time.monotonic(), self._waiting.popleft()
         if (item := self._prepare(name)) is not None:
             self._held.append((name, item))
-        if len(self._held) > CAPACITY:
+        if len(self._held) > self._capacity:
             self._waiting.append(self._held.popleft()[0])
         self._reading += time.monotonic() - began

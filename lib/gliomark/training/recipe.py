@@ -1,7 +1,7 @@
 """What a kind of model must say for the common run to train it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ from gliomark.networks.model import Model
 from gliomark.training.engine import Stage
 from gliomark.training.examples import Example, read_example
 from gliomark.training.options import Options
-from gliomark.training.pool import Pool
+from gliomark.training.pool import CAPACITY, Pool
 from gliomark.workspace.annotations import Tag
 from gliomark.workspace.workspace import Workspace, scattered
 
@@ -40,6 +40,17 @@ class Cohort:
             if tag in saved.get(name, ()) or (tag is Tag.FINAL and files.labels)
         )
 
+    def read[T](self, name: str, prepare: Callable[[Example], T | None]) -> T | None:
+        """What `prepare` makes of a case, or None if it is of no use."""
+        try:
+            item = prepare(read_example(self.cases[name], self.workspace))
+        except InputError as error:
+            self.skipped[name] = str(error)
+            return None
+        if item is not None:
+            self.used.add(name)
+        return item
+
     def pool[T](
         self,
         prepare: Callable[[Example], T | None],
@@ -47,27 +58,21 @@ class Cohort:
         ids: list[str] | None = None,
         *,
         share: bool = True,
+        capacity: int = CAPACITY,
     ) -> Pool[T]:
         """Cases prepared for a sampler. `need` says what a case must have to be of use.
 
         With `share`, a process takes its own share of them, unless none of those is of use.
         """
 
-        def read(name: str) -> T | None:
-            try:
-                item = prepare(read_example(self.cases[name], self.workspace))
-            except InputError as error:
-                self.skipped[name] = str(error)
-                return None
-            if item is not None:
-                self.used.add(name)
-            return item
+        def pool_of(names: Sequence[str]) -> Pool[T]:
+            return Pool(names, lambda name: self.read(name, prepare), self.rng, need, capacity)
 
         ids = list(self.cases) if ids is None else ids
         if share and distributed.size() > 1:
             with suppress(ConflictError):
-                return Pool(distributed.own_share(ids), read, self.rng, need)
-        return Pool(ids, read, self.rng, need)
+                return pool_of(distributed.own_share(ids))
+        return pool_of(ids)
 
 
 class Recipe[O: Options](ABC):

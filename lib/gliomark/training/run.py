@@ -143,7 +143,7 @@ def _run_stages(
             now, dice = time.time(), None
             # Validation along the way is only for the progress bar, so it gets a 30th of the time.
             if now - validated > 30 * validating > 0 and deadline - now > 5 * validating:
-                dice = judge.score(Model(recipe.network, recipe.tissues))["WT"]
+                dice = judge.score([(Model(recipe.network, recipe.tissues), False)])[0]["WT"]
                 validated, validating = time.time(), time.time() - now
             progress.advance(
                 min((now - began) / max(deadline - began, 1e-9), 0.99), stage.name, dice, loss

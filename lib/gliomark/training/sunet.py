@@ -30,6 +30,7 @@ DESIGNS = {
 }
 FLIM_CASES = 8
 _RATE, _PAPER_EPOCHS = 2.5e-3, 100
+_PAPER_CAPACITY = 13  # A step on a whole volume leaves room for no more.
 
 
 def scribbled(cohort: Cohort) -> list[tuple[Case, Scribbles]]:
@@ -84,7 +85,10 @@ class SUNetRecipe(Recipe[SUNetOptions]):
         if self._paper:
             labelled = cohort.having(Tag.FINAL)
             cases = cohort.pool(
-                lambda e: self._whole(e) if self._usable(e) else None, "a final label", labelled
+                lambda e: self._whole(e) if self._usable(e) else None,
+                "a final label",
+                labelled,
+                capacity=_PAPER_CAPACITY,
             )
             steps = _PAPER_EPOCHS * len(labelled)
             yield Stage(
