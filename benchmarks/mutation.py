@@ -1,6 +1,7 @@
 """Damage a sound input at random, the same way for the same seed."""
 
 import re
+from math import inf, nan
 from random import Random
 from typing import Any
 
@@ -9,7 +10,7 @@ ODD_TEXT = [
     *("edema", "background", "foreground_scribbles", "whole_tumor", "flair", "ROI", "Line", "RAS"),
 ]
 _ODD_NUMBERS = [0, -1, 1, 2, 0.4, 10, 255, 299, 2**31, 2**64, 10**400, 999_999, 1e-300, 1e308]
-_ODD_VALUES = [*ODD_TEXT, *_ODD_NUMBERS, float("nan"), float("inf"), None, True, [], {}, [[]], [{}]]
+_ODD_VALUES: list[Any] = [*ODD_TEXT, *_ODD_NUMBERS, nan, inf, None, True, [], {}, [[]], [{}]]
 _ODD_BYTES = [b"\0", b"\xff", b"\xff\x7f", b"\xff\xff\xff\x7f", b"\0\0\xc0\x7f", b"\0\0\0\0", b"\n"]
 
 

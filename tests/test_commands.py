@@ -11,6 +11,8 @@ import httpx
 import pytest
 
 import gliomark
+from gliomark.workspace.accounts import Accounts
+from tests.access import PASSWORD
 from tests.files import dice, read_as_slicer
 
 ROOT = Path(__file__).parents[1]
@@ -163,8 +165,13 @@ def test_monai_labels_own_launcher_starts_the_app_with_its_guards(tmp_path, demo
                     time.sleep(0.2)
             assert process.poll() is None
             assert reply.json()["name"] == "gliomark"
-            assert (
-                client.get("/info/", headers={"Origin": "http://other.example"}).status_code == 403
-            )
+            for foreign in ({"Origin": "http://other.example"}, {"Host": "other.example"}):
+                assert client.get("/info/", headers=foreign).status_code == 403
+            Accounts(tmp_path / "gliomark-workspace").add("ann", PASSWORD)
+            assert client.get("/info/").status_code == 401
+            form = {"username": "ann", "password": PASSWORD}
+            assert "over TLS" in client.post("/auth/token", data=form, headers=foreign).text
+            client.post("/auth/token", data=form).raise_for_status()
+            assert client.get("/info/").status_code == 200
         finally:
             process.terminate()

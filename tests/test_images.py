@@ -1,4 +1,5 @@
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk  # noqa: N813
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
+from gliomark import Label
 from gliomark.cases.geometry import Grid
 from gliomark.cases.images import decode_image, encode_image, read_image
 from gliomark.errors import InputError, LimitError
@@ -40,13 +42,43 @@ def test_nrrd_written_by_itk(tmp_path, compressed):
     assert np.allclose(found.grid.affine, GRID.affine, atol=1e-4)
 
 
-@pytest.mark.parametrize(("qform", "sform"), [(1, 1), (1, 2), (0, 2), (1, 0), (2, 1), (1, 4)])
-def test_where_qform_and_sform_differ_we_agree_with_itk(tmp_path, qform, sform):
+SHEARED = np.array([[1, 0.3, 0], [0, 2, 0], [0, 0, 3]])
+
+
+@pytest.mark.parametrize(
+    ("qform", "sform", "axes"),
+    [
+        *((q, s, GRID.affine[:3, :3]) for q in (0, 1, 2) for s in (0, 1, 2, 4)),
+        *((q, 1, np.diag([1.2, 2.5, 3])) for q in (0, 1)),
+        (1, 1, SHEARED),
+        (1, 1, np.zeros((3, 3))),
+    ],
+)
+def test_where_qform_and_sform_differ_a_label_lands_where_itk_shows_the_scan(
+    tmp_path, qform, sform, axes
+):
     image = nib.Nifti1Image(ARRAY, None)
-    image.set_qform(from_matvec(np.eye(3), [1, 2, 3]), qform)
-    image.set_sform(from_matvec(np.eye(3), [40, 50, 60]), sform)
+    image.header.set_qform(from_matvec(np.diag([1.0, 2, 3]), [1, 2, 3]), qform)
+    image.header.set_sform(from_matvec(axes, [40, 50, 60]), sform)
     nib.save(image, path := tmp_path / "a.nii")
-    assert np.allclose(read_image(path).grid.affine, read_as_slicer(path)[1])
+    Label(ARRAY % 4, read_image(path).grid, tissues=True).save(tmp_path / "label.nii")
+    assert np.allclose(
+        read_as_slicer(tmp_path / "label.nii")[1], read_as_slicer(path)[1], atol=1e-4
+    )
+
+
+def test_a_label_of_a_sheared_scan_is_reread_on_that_scan():
+    grid = Grid(ARRAY.shape, from_matvec(SHEARED, [1, 2, 3]))
+    content = Label(ARRAY % 4, grid, tissues=True).encode()
+    assert np.allclose(decode_image(content, "a").grid.affine, grid.affine)
+
+
+@pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f8"])
+def test_each_nrrd_encoding(tmp_path, encoding, dtype):
+    header = {"space": "RAS", "space directions": np.eye(3), "encoding": encoding}
+    nrrd.write(str(tmp_path / "a.nrrd"), ARRAY.astype(dtype), header)
+    assert np.array_equal(read_image(tmp_path / "a.nrrd").volumes[..., 0], ARRAY)
 
 
 def test_scaled_integers_and_nifti_2():

@@ -1,13 +1,21 @@
 import http.client
+import io
 import json
+import os
+import re
 import shutil
+from importlib.resources import files
 from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 import pytest
+import safetensors.torch
+import torch
 
 from benchmarks.server import running
+from gliomark import InputError
+from gliomark.networks.model import Model
 from tests.files import dice, read, reoriented, write
 
 ELLIPSE = {"center": [0, 0, 0], "semi_axes": [[9, 0, 0], [0, 9, 0]]}
@@ -105,6 +113,45 @@ def test_scans_cannot_be_deleted_or_replaced(server, folder, method, path):
     assert len(list((folder / "studies/good").iterdir())) == 4
 
 
+def test_no_stock_route_is_served_but_those_that_we_wrote(server):
+    """They are read from monailabel's source, since importing its web app needs more packages."""
+    present = set()
+    for source in (files("monailabel") / "endpoints").glob("*.py"):
+        prefix = re.search(r'prefix="(.*?)"', text := source.read_text())
+        for method, path in re.findall(r'@router\.(\w+)\(\s*"(.*?)"', text):
+            if (prefix[1] + path).startswith(("/train", "/scoring", "/infer/{", "/active")):
+                continue
+            route = method.upper(), re.sub(r"{.*?}", "auto", prefix[1] + path)
+            if server.http.request(*route, follow_redirects=True).status_code not in (
+                403,
+                404,
+                405,
+            ):
+                present.add(" ".join(route))
+    assert present == {
+        *("GET /auth/", "POST /auth/token", "GET /auth/token/valid", "GET /info/"),
+        *("GET /datastore/", "GET /datastore/image/info", "GET /datastore/label/info"),
+        *("GET /datastore/image", "HEAD /datastore/image"),
+        *("GET /datastore/label", "HEAD /datastore/label", "PUT /datastore/label"),
+    }
+    for method, path in (("POST", "/reload"), ("GET", "/docs"), ("GET", "/static/favicon.ico")):
+        assert server.http.request(method, path).status_code == 404
+
+
+def test_a_model_file_never_runs_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save(Trap(), pickled := io.BytesIO())
+    named = {"architecture": "os:mkdir", "settings": {"path": str(tmp_path / "ran")}}
+    description = torch.tensor(list(json.dumps(named).encode()), dtype=torch.uint8)
+    for content in (pickled.getvalue(), safetensors.torch.save({"description.json": description})):
+        with pytest.raises(InputError, match="auto-1 is damaged"):
+            Model.decode(content, "auto-1")
+    assert not (tmp_path / "ran").exists()
+
+
 @pytest.mark.parametrize(
     ("model", "case", "label", "params", "status", "cause"),
     [
@@ -119,6 +166,14 @@ def test_scans_cannot_be_deleted_or_replaced(server, folder, method, path):
             {"ellipses": [ELLIPSE | {"center": [900, 0, 0]}]},
             400,
             "outside the head",
+        ),
+        (
+            "ellipse",
+            "good",
+            None,
+            {"ellipses": [ELLIPSE | {"semi_axes": [[0, 0, 0], [0, 0, 0]]}]},
+            400,
+            "zero size",
         ),
         ("ellipse", "good", None, {"ellipses": "x"}, 400, "Ellipses must be"),
         ("ellipse", "good", ("a.json", b"{"), {}, 400, "a.json is not JSON"),

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.resources import files
 
 import httpx
 import pytest
@@ -93,9 +94,13 @@ def tunnel(server):
 
 
 @pytest.fixture(scope="module")
-def routes(folder):
+def app(folder):
+    return GliomarkApp("", str(folder / "studies"), {"workspace": str(folder / "unused")})
+
+
+@pytest.fixture(scope="module")
+def routes(app):
     """Every method and path in the app's own table, and every file of the page."""
-    app = GliomarkApp("", str(folder / "studies"), {"workspace": str(folder / "unused")})
     routes = set()
     for route in iter_route_contexts(create_web_app(app).routes):
         if route.methods:
@@ -262,6 +267,12 @@ def test_no_server_is_opened_to_others_without_accounts_and_tls(server, folder, 
         Listening("127.0.0.1", 8000).check(tmp_path, has_proxy=True)
     with pytest.raises(InputError, match="PEM files that belong together"):
         Listening("0.0.0.0", 8000, certificate)
+
+
+def test_monai_labels_unguarded_web_app_cannot_start_ours(app):
+    assert "instance.server_mode(True)" in (files("monailabel") / "app.py").read_text()
+    with pytest.raises(InputError, match="--uvicorn_app"):
+        app.server_mode(True)
 
 
 def test_the_page_signs_in_and_keeps_each_users_marks_apart(server):

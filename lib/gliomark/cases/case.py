@@ -11,6 +11,7 @@ import torch
 
 from gliomark.cases.dataset import IMAGE_FOLDERS
 from gliomark.cases.geometry import Array, Grid, as_canonical, bounding_box, resample
+from gliomark.cases.holes import without_holes
 from gliomark.cases.images import Image, read_image
 from gliomark.cases.inspection import misplaced, shows_skull
 from gliomark.cases.normalise import AIR, head_mask, normalise
@@ -149,7 +150,7 @@ def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case
     _check_grids(files.id, grids)
 
     canonical = next(iter(grids.values())).canonical()
-    arrays = {sequence: as_canonical(*scan) for sequence, scan in scans.items()}
+    arrays = {sequence: without_holes(as_canonical(*scan)) for sequence, scan in scans.items()}
     heads = {sequence: head_mask(array) for sequence, array in arrays.items()}
     head = reduce(np.logical_or, heads.values())
     box = bounding_box(head, margin=1)

@@ -4,6 +4,7 @@ import bz2
 import io
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -193,11 +194,13 @@ def _nrrd_lines(stream: io.BytesIO) -> Iterator[str]:
 def _nrrd_voxels(header: dict[str, Any], content: bytes, start: int, limit: int) -> Array:
     """pynrrd would unpack all that a file holds, however little its header claims."""
     shape, encoding = tuple(map(int, header["sizes"])), header["encoding"].lower()
+    is_text = encoding in ("ascii", "text", "txt")
     one = header | {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}
+    one |= {"endian": sys.byteorder} if is_text else {}
     dtype = nrrd.read_data(one, io.BytesIO(bytes(8))).dtype
     size, stored = checked_size(shape, dtype, limit), len(content) - start
     (stream := io.BytesIO(content)).seek(start)
-    if encoding in ("ascii", "text", "txt"):
+    if is_text:
         _check_holds(math.prod(shape), stored, deflated=False)
         voxels = np.fromstring(stream.read(32 * math.prod(shape)), dtype, sep=" ")
         return voxels.reshape(shape, order="F")
