@@ -1,6 +1,7 @@
 """Run the server."""
 
 import ctypes
+import gc
 import logging
 import platform
 import threading
@@ -53,4 +54,5 @@ def serve(studies: str, conf: dict[str, str], place: Listening, *, browser: bool
     ThreadPoolExecutor(1).submit(warm_up, app.store.workspace)
     if browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    gc.freeze()  # Or each full collection would stop all requests to walk torch's modules.
     uvicorn.Server(config(ssl_certfile=place.certificate, ssl_keyfile=place.key)).run([listener])

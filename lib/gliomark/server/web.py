@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -51,6 +52,7 @@ def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if app.store.get_labeled_images():  # Otherwise the first save does this.
             app.store.standby.prepare()
+        threading.Thread(target=app.scorer.recall, daemon=True).start()
         yield
         app.jobs.stop()
         app.store.standby.close()
