@@ -150,7 +150,10 @@ def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case
     _check_grids(files.id, grids)
 
     canonical = next(iter(grids.values())).canonical()
-    arrays = {sequence: without_holes(as_canonical(*scan)) for sequence, scan in scans.items()}
+    # Of a scan that is much finer than the working grid, most voxels would never be looked at.
+    used = tuple(slice(None, None, max(int(1.1 / step), 1)) for step in canonical.spacing)
+    canonical = canonical.crop(used)
+    arrays = {s: without_holes(as_canonical(*scan)[used]) for s, scan in scans.items()}
     heads = {sequence: head_mask(array) for sequence, array in arrays.items()}
     head = reduce(np.logical_or, heads.values())
     box = bounding_box(head, margin=1)

@@ -15,11 +15,10 @@ def head_mask(scan: Array) -> Array:
         np.moveaxis(scan, axis, 0)[end, ::4, ::4].ravel() for axis in range(3) for end in (0, -1)
     ]
     values, counts = np.unique(np.concatenate(sides), return_counts=True)
-    finite = np.isfinite(scan) if scan.dtype.kind == "f" else np.True_
     if counts.max() > 0.2 * counts.sum():
         head: Array = scan != values[counts.argmax()]
-        head &= finite
-        return head
+        return head & np.isfinite(scan) if scan.dtype.kind == "f" else head
+    finite = np.isfinite(scan)
     # No masking was done, so the air is noisy. Only what is open to the outside counts as air.
     smooth = ndimage.uniform_filter(np.where(finite, scan, 0).astype(np.float32), 3)
     low, high = np.percentile(smooth[::3, ::3, ::3], (2, 98))
