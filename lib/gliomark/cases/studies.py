@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from gliomark.cases.dataset import (
@@ -45,7 +46,7 @@ class CaseFiles:
     others: list[Path] = field(default_factory=list)
     """Images that are not in use: their name gives no sequence, or one that is taken."""
 
-    @property
+    @cached_property
     def patient(self) -> str:
         bids = re.search(r"sub-[A-Za-z0-9]+", self.id)
         brats = re.search(r"(BraTS-[A-Z]+-\d+)-\d+$", self.id, re.IGNORECASE)

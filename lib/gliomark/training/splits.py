@@ -16,10 +16,12 @@ type Cases = dict[str, CaseFiles]
 
 def with_test_cases(by_role: dict[str, Cases], split: str) -> dict[str, Cases]:
     """Move patients to `test`. One whose role is validation is never trained on, in any split."""
+    if split == "workspace":
+        return by_role | {"test": {}}
     train, validation = by_role["train"], by_role["validation"]
     patients = scattered(files.patient for files in train.values())
     total = len(patients) + len({files.patient for files in validation.values()})
-    share = {"workspace": 1, "60/20/20": 0.6, "20/80": 0.2}[split]
+    share = {"60/20/20": 0.6, "20/80": 0.2}[split]
     kept = set(patients[: max(round(share * total), 1)])
     test = {name: files for name, files in train.items() if files.patient not in kept}
     if split == "20/80":
