@@ -6,11 +6,12 @@ gets links to just those packages. With GLIOMARK_FULL_INSTALL=1, pip installs th
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ from benchmarks.server import running
 from tests.files import dice, read
 
 ROOT = Path(__file__).parents[1]
+TORCH = r"torch|triton|(nvidia|cuda)[-_].*"
+"""These come only as wheels, and pip would download their gigabytes just to resolve them."""
 
 
 class Environment:
@@ -80,7 +83,11 @@ def installed(tmp_path_factory, clone):
     home.pip("wheel", "--no-deps", "--wheel-dir", home.folder, clone)
     (wheel,) = home.folder.glob("gliomark-*-py3-none-any.whl")
     if not os.environ.get("GLIOMARK_FULL_INSTALL"):
-        resolve = ["--dry-run", "--only-binary=:all:", "--constraint", ROOT / "requirements.txt"]
+        home.link(d.name for d in distributions() if re.fullmatch(TORCH, d.name))
+        # timeloop comes only as source, which is plain Python.
+        assert "py3-none-any" in distribution("timeloop").read_text("WHEEL")
+        resolve = ["--dry-run", "--only-binary=:all:", "--no-binary=timeloop"]
+        resolve += ["--constraint", ROOT / "requirements.txt"]
         report = json.loads(home.pip("install", *resolve, "--report", "-", wheel))
         home.link({entry["metadata"]["name"] for entry in report["install"]} - {"gliomark"})
     home.pip("install", wheel)
@@ -97,12 +104,10 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(tmp_path, clone, install
 def test_a_plain_install_trains_from_the_starter_segments_and_exports(installed, demo):
     case = shutil.copytree(demo / "studies/demo-1", installed.folder / "studies/demo-1")
     shutil.copy(demo / "labels/demo-1.nii.gz", case / "seg.nii.gz")
-    assert "starter" in installed.run("gliomark", "segment", case, "-o", "label.nii.gz")
-    assert dice(read(installed.folder / "label.nii.gz")[0], read(case / "seg.nii.gz")[0]) > 0.8
-
     # In one process, since each takes seconds to start.
     script = """if True:
         from gliomark.cli.main import main
+        main("segment studies/demo-1 -o label.nii.gz".split())
         main("train --studies studies --option steps=1".split())
         for name in ("nifti", "nnunet", "csv"):
             main(f"export --studies studies --format {name} -o {name}".split())
@@ -114,6 +119,8 @@ def test_a_plain_install_trains_from_the_starter_segments_and_exports(installed,
         main("doctor --studies studies".split())
     """
     printed = installed.run(installed.python, "-c", script)
+    assert "t1, starter)" in printed
+    assert dice(read(installed.folder / "label.nii.gz")[0], read(case / "seg.nii.gz")[0]) > 0.8
     assert "auto-1, trained on 1 cases" in printed
     assert printed.count("Exported to") == 3
     refusals = [line for line in printed.splitlines() if line.startswith("gliomark: ")]
