@@ -48,7 +48,7 @@ class Trial:
         self._checked: set[Path] = set()
 
     def ellipses(self, user: int) -> list[Ellipse]:
-        return [Ellipse([0, 0, 0], [[5 + user % 97 / 10, 0, 0], [0, 6, 0]])]
+        return [Ellipse([0, 0, 0], np.diag([5 + user % 97 / 10, 6, 0])[:2])]
 
     def label(self, user: int) -> Label:
         codes = np.zeros(self.case.grid.shape, np.uint8)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response, UploadFile
@@ -110,7 +111,8 @@ def label(
     summary: dict[str, Any] = {"accepted": True}
     if final and not (edited and marks):
         shown = final.on(display.grid)
-        workspace.note_shown(case, user, workspace.shown_model(case.id, user))
+        with suppress(OSError):  # A full disk must not keep anyone from looking at a label.
+            workspace.note_shown(case, user, workspace.shown_model(case.id, user))
     else:
         model = workspace.models.served("auto")
         result = app.store.annotating(
