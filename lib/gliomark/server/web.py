@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -51,6 +52,7 @@ def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if app.store.get_labeled_images():  # Otherwise the first save does this.
             app.store.standby.prepare()
+        threading.Thread(target=app.scorer.recall, daemon=True).start()
         yield
         app.jobs.stop()
         app.store.standby.close()
@@ -65,12 +67,13 @@ def create_web_app(app: GliomarkApp, tunnel_port: int | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"auto_configure": False},
+        form_limits={"max_fields": 16, "max_files": 4},
     )
     web.state.gliomark = app
     web.add_middleware(Guards, app.sessions, _proxy_host(app.conf.get("behind_proxy")), tunnel_port)
     for module in (auth, infer, datastore, learning, models, scoring, filters, annotator, ohif):
         web.include_router(module.router)
-    for kind in (InputError, RequestValidationError, ModuleNotFoundError, OSError):
+    for kind in (InputError, RequestValidationError, ModuleNotFoundError, OSError, MemoryError):
         web.add_exception_handler(kind, _explain)
 
     @web.get("/", include_in_schema=False)
@@ -93,6 +96,8 @@ def _proxy_host(address: str | None) -> str | None:
 async def _explain(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         status, detail = 422, describe(error.errors())
+    elif isinstance(error, MemoryError):
+        status, detail = 413, "The server has too little free memory for this request."
     elif isinstance(error, ModuleNotFoundError):
         status, detail = 501, describe_failure(error)
     elif isinstance(error, OSError):

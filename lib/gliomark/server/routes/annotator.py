@@ -10,6 +10,7 @@ from isal import igzip
 
 from gliomark.cases.geometry import Array
 from gliomark.cases.sequences import Sequence
+from gliomark.documents import MAX_JSON_BYTES
 from gliomark.errors import ConflictError, InputError
 from gliomark.marks.marks import Marks
 from gliomark.segmentation.from_marks import checked_weak_labels, grow
@@ -54,14 +55,14 @@ def cases(app: App, user: User, search: str = "") -> dict[str, Any]:
 
 @router.post("/next")
 def next_case(app: App, user: User) -> dict[str, Any]:
-    """At once: the case is not opened, and comes with no advice."""
-    return app.next_sample({"strategy": "informative", "user": user, "advise": False})
+    """At once. The page asks for its advice when the case is on the screen."""
+    sample = app.informative({"user": user, "wait": False}, app.store)
+    return {"id": sample["id"], "reason": sample["reason"]} if sample else {}
 
 
 @router.get("/advice")
 def advise(app: App, display: Shown) -> dict[str, Any]:
-    files = app.store.catalogue.cases[display.case.id]
-    return app.informative.advise(files, display.case, display.case.grid, app.store)
+    return app.informative.advise(app.store.catalogue.view(display.case.id), display.case)
 
 
 @router.get("/case")
@@ -142,7 +143,9 @@ def save(
 ) -> dict[str, Any]:
     """Save the marks as they are, and accept the `label` that the user sees."""
     case, workspace = display.case, app.store.workspace
-    drawn = display.from_page(validated(PageMarks, parse_json(marks.file.read())))
+    drawn = display.from_page(
+        validated(PageMarks, parse_json(marks.file.read(MAX_JSON_BYTES + 1), "The marks"))
+    )
     drawn.check(case)
     accepted = display.label(label.file.read()) if label else None
     if not (drawn or accepted or workspace.marks(case)):

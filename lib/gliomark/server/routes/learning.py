@@ -43,5 +43,5 @@ def stop_training(app: App) -> dict[str, Any]:
 def next_case(app: App, strategy: str, params: JsonBody, signed_in: SignedIn) -> dict[str, Any]:
     asked = params_of(SampleParams, params, signed_in)
     return app.next_sample(
-        {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "advise": True}
+        {"strategy": strategy, "sequence": asked.sequence, "user": asked.user, "wait": asked.wait}
     )
