@@ -31,7 +31,7 @@ from benchmarks.small import small_studies
 from gliomark import Ellipse, Label, Workspace
 from gliomark.marks.ellipse_files import encode_ellipses
 from gliomark.marks.marks import Marks
-from gliomark.training import checkpoint
+from gliomark.training import auto, checkpoint
 from gliomark.workspace.annotations import Tag
 
 type Acknowledged = dict[str, Any]
@@ -187,7 +187,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     counts = vars(parser.parse_args())
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
-    checkpoint.LONGEST_PAUSE = 0  # One after each step, so that kills hit them too.
+    # Short steps with a checkpoint after each, so that more kills land in a write.
+    auto.CPU_PATCHES, checkpoint.LONGEST_PAUSE = (1, 16), 0
     with tempfile.TemporaryDirectory() as name:
         trial = Trial(Path(name), counts.pop("seed"))
         kills: dict[str, Callable[[], None]] = {"servers": trial.kill_a_server}

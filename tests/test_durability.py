@@ -21,7 +21,7 @@ from gliomark import Ellipse, Workspace
 from gliomark.cli.main import main
 from gliomark.marks.ellipse_files import encode_ellipses
 from gliomark.marks.marks import Marks
-from gliomark.training import checkpoint
+from gliomark.training import auto, checkpoint
 from gliomark.training.progress import Progress
 from gliomark.workspace.annotations import Tag
 from tests.files import read, rewrite_case
@@ -36,7 +36,7 @@ class CutShortError(Exception):
 
 def cut_short(studies, workspace, after, model="auto", **options):
     def stop(progress):
-        if progress.steps == after:
+        if progress.steps > after:
             raise CutShortError
 
     with pytest.raises(CutShortError):
@@ -55,6 +55,7 @@ def steps_seen(studies, workspace, model="auto", **options):
 @pytest.fixture
 def eager(monkeypatch):
     monkeypatch.setattr(checkpoint, "LONGEST_PAUSE", 0)
+    monkeypatch.setattr(auto, "CPU_PATCHES", (1, 16))
 
 
 def test_nothing_is_lost_to_kills():
@@ -106,7 +107,7 @@ def test_a_checkpoint_never_cuts_other_work_short(tmp_path, small, eager, change
     assert (record["resumed"], [step for _, step in seen]) == (resumed, [1, 2])
 
 
-def test_the_command_says_that_memory_ran_out(tmp_path, small, monkeypatch):
+def test_the_command_says_that_memory_ran_out(tmp_path, small, eager, monkeypatch):
     monkeypatch.setattr(Progress, "advance", lambda *_: torch.empty(2**55))
     with pytest.raises(SystemExit, match="not enough memory"):
         main(["train", "--studies", str(small), "--workspace", str(tmp_path)])
