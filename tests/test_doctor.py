@@ -6,8 +6,14 @@ import pytest
 import torch
 
 import gliomark
+from benchmarks.dicom_files import write_series
 from gliomark.cli.main import main
 from tests.files import read, rewrite_case, write
+
+
+@pytest.fixture(autouse=True)
+def away_from_any_workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def doctor(capsys, *arguments):
@@ -64,3 +70,20 @@ def test_every_problem_is_named_and_nothing_is_written(capsys, tmp_path, small):
     assert (failed, len(found)) == (True, len(expected))
     assert [note["subject"] for note in report["notes"]] == ["moved", "empty"]
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_dicom_with_a_missing_slice_or_two_candidates(capsys, tmp_path):
+    voxels = np.random.default_rng(0).integers(0, 3000, (20, 20, 14))
+
+    def series(patient, description):
+        return write_series(tmp_path / patient, voxels, np.eye(4), description, patient=patient)
+
+    series("Good", "FLAIR")
+    series("Gap", "FLAIR")[6].unlink()
+    series("Two", "FLAIR")
+    series("Two", "FLAIR repeat")
+    report = json.loads(doctor(capsys, "--studies", tmp_path, "--json")[1])
+    found = {finding["subject"][4:7]: finding["text"] for finding in report["problems"]}
+    assert (report["cases"], sorted(found)) == (3, ["Gap", "Two"])
+    assert "a file may be missing" in found["Gap"]
+    assert "--choose" in found["Two"]
