@@ -1,5 +1,6 @@
 """Answers, start-up and memory on large cohorts: `python -m benchmarks.cohort`."""
 
+import itertools
 import json
 import shutil
 import statistics
@@ -33,39 +34,43 @@ def main() -> None:
     parser.add_argument("--states", nargs="+", choices=["new", "worked"], default=["new", "worked"])
     parser.add_argument("--minutes", type=float, default=0, help="of training, for its memory")
     parser.add_argument("--model", default="auto", help="the one to train")
-    arguments = parser.parse_args()
-    columns = {
-        f"{count:,}, {state}": _column(count, state == "worked", arguments.model, arguments.minutes)
-        for count in arguments.cases
-        for state in arguments.states
-    }
-    print("| |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
-    for row in max(columns.values(), key=len):
-        print(f"| {row} |", " | ".join(column.get(row, "") for column in columns.values()), "|")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="for the cohorts, to use again")
+    arguments, columns = parser.parse_args(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for count, state in itertools.product(arguments.cases, arguments.states):
+            if not (folder := Path(arguments.keep or scratch, f"{count}-{state}")).exists():
+                _build(folder, count, worked=state == "worked")
+            columns[f"{count:,}, {state}"] = _column(folder, arguments.model, arguments.minutes)
+        print("| |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
+        for row in max(columns.values(), key=len):
+            cells = [column.get(row, "") for column in columns.values()]
+            print(f"| {row} |", " | ".join(cells), "|", flush=True)
 
 
-def _column(count: int, worked: bool, model: str, minutes: float) -> dict[str, str]:
-    with tempfile.TemporaryDirectory() as name:
-        studies, workspace = Path(name, "studies"), data.held_out_workspace(Path(name, "workspace"))
-        names = linked.link_cohort(studies, count)
-        if worked:
-            linked.save_work(workspace, names[: round(WORKED * count)])
-            linked.save_scores(workspace, studies)
-        began = time.perf_counter()
-        with running("serve", "--studies", studies, "--workspace", workspace.path) as server:
-            server.http.get("/info/").raise_for_status()
-            column = {"Start-up, to the first `/info`": f"{time.perf_counter() - began:.1f} s"}
-            wait_until_idle(pid := server.process.pid)
-            for row, request in REQUESTS.items():
-                times = [_ms(server.http.request(*request)) for _ in range(20)]
-                column[row] = f"{statistics.median(times):.0f} / {max(times):.0f} ms"
-            column |= _first_ellipses(server) | _noticing(server, studies, count)
-            column["The server's peak memory"] = f"{peak_gb(pid):.2f} GB"
-            if worked:
-                (child,) = psutil.Process(pid).children()
-                column["The waiting trainer's own memory"] = f"{private_gb(child.pid):.2f} GB"
-                column |= _training(server, child.pid, model, minutes)
-        return column
+def _build(folder: Path, count: int, *, worked: bool) -> None:
+    workspace = data.held_out_workspace(folder / "workspace")
+    names = linked.link_cohort(folder / "studies", count)
+    if worked:
+        linked.save_work(workspace, names[: round(WORKED * count)])
+        linked.save_scores(workspace, folder / "studies")
+
+
+def _column(folder: Path, model: str, minutes: float) -> dict[str, str]:
+    studies, began = folder / "studies", time.perf_counter()
+    with running("serve", "--studies", studies, "--workspace", folder / "workspace") as server:
+        status = server.http.get("/info/").raise_for_status().json()["datastore"]
+        column = {"Start-up, to the first `/info`": f"{time.perf_counter() - began:.1f} s"}
+        wait_until_idle(pid := server.process.pid)
+        for row, request in REQUESTS.items():
+            times = [_ms(server.http.request(*request)) for _ in range(20)]
+            column[row] = f"{statistics.median(times):.0f} / {max(times):.0f} ms"
+        column |= _first_ellipses(server) | _noticing(server, studies, status["total"])
+        column["The server's peak memory"] = f"{peak_gb(pid):.2f} GB"
+        if status["completed"]:
+            (child,) = psutil.Process(pid).children()
+            column["The waiting trainer's own memory"] = f"{private_gb(child.pid):.2f} GB"
+            column |= _training(server, child.pid, model, minutes)
+    return column
 
 
 def _ms(reply: httpx.Response) -> float:
@@ -73,7 +78,7 @@ def _ms(reply: httpx.Response) -> float:
 
 
 def _first_ellipses(server: Server) -> dict[str, str]:
-    """Each case is marked as soon as it is named. The annotator then takes 6 s over it."""
+    """Each case is marked a second after it is named, and the next is asked for 5 s later."""
     first, later = [], []
     time.sleep(6)
     for _ in range(5):
@@ -106,7 +111,7 @@ def _noticing(server: Server, studies: Path, count: int) -> dict[str, str]:
 
 def _training(server: Server, pid: int, model: str, minutes: float) -> dict[str, str]:
     server.http.delete("/scoring/").raise_for_status()
-    seconds = server.first_step(model, minutes=minutes or 5)
+    seconds = server.first_step(model, minutes=minutes or 5, resume=False)
     rows, peak = {"`/train` to its first step": f"{seconds:.1f} s"}, 0.0
     if minutes:
         while server.http.get("/train/").json().get("progress", {"done": 1})["done"] < 1:

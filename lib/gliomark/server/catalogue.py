@@ -49,8 +49,9 @@ class Catalogue:
         return self._cases
 
     def _is_due(self) -> bool:
-        """Listing gets a twentieth of the time."""
-        return time.monotonic() - self._listed > 20 * self._listing_time
+        """Listing gets a twentieth of the time, or more if changes would go unseen for long."""
+        pause = min(20 * self._listing_time, 3 + self._listing_time)
+        return time.monotonic() - self._listed > pause
 
     def _watch(self) -> None:
         """Polling, unlike the system's notifications, works on network drives and through links."""

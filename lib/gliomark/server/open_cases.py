@@ -9,8 +9,8 @@ from gliomark.cases.case import Case, read_case
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
 
-# Nine adult heads: four annotators' cases, and their next ones. What is derived adds two thirds.
-IMAGE_BYTES = 250e6
+# Eight adult heads: four annotators' cases, and their next ones. What is derived adds two thirds.
+IMAGE_BYTES = 220e6
 _MOST_QUEUED = 4
 
 type _Key = tuple[str, str]
