@@ -92,7 +92,7 @@ def report_of(header: Dataset, pixels: Array, frame: int | None = None) -> bytes
         measurements.append(item)
     root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport)
     root.ContentSequence = measurements
-    report = hd.sr.ComprehensiveSR([header], root, hd.UID(), 9, hd.UID(), 1, "viewer")
+    report = hd.sr.ComprehensiveSR([header], root, "1.5", 9, "1.6", 1, "viewer")
     report.save_as(stream := io.BytesIO())
     return stream.getvalue()
 

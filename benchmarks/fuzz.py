@@ -25,9 +25,8 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from benchmarks import samples
-from benchmarks.dicom_files import write_series
 from benchmarks.mutation import ODD_TEXT, mutated_bytes, mutated_json
-from benchmarks.samples import CASE, ELLIPSE, GRID, LESION
+from benchmarks.samples import CASE, ELLIPSE
 from benchmarks.server import Server, running
 from gliomark import InputError, load_case
 from gliomark.cases.sequences import Sequence
@@ -80,12 +79,6 @@ def readers(folder: Path) -> dict[str, Reader]:
     markups, seg = samples.markups(), samples.seg_of()
     scan = (samples.write_small_case(folder / "scan") / CASE / "flair.nii").read_bytes()
     box = (slice(0, 8), slice(0, 8), slice(0, 10))
-    slices = {
-        enhanced: write_series(
-            folder / f"dicom-{enhanced}", LESION[box], GRID.affine, "flair", enhanced=enhanced
-        )[0]
-        for enhanced in (False, True)
-    }
     (folder / "dataset").mkdir()
     (folder / "dataset/a.nii").touch()
     report, prepared = samples.report_and_case(folder / "prepared")
@@ -108,7 +101,8 @@ def readers(folder: Path) -> dict[str, Reader]:
         (folder / "dataset/dataset.json").write_bytes(_json(samples.DATASET, rng))
         return find_cases(folder / "dataset")
 
-    def series(path: Path) -> Reader:
+    def series(*, enhanced: bool) -> Reader:
+        path = samples.series(folder / f"dicom-{enhanced}", box, enhanced=enhanced)[0]
         content = path.read_bytes()
 
         def read(rng: Random) -> object:
@@ -131,8 +125,8 @@ def readers(folder: Path) -> dict[str, Reader]:
         "Markups": lambda rng: ellipses(_json(markups, rng)),
         "Zip": lambda rng: ellipses(mutated_bytes(zipped.getvalue(), rng, 500)),
         "dataset.json": dataset,
-        "DICOM series": series(slices[False]),
-        "Enhanced DICOM": series(slices[True]),
+        "DICOM series": series(enhanced=False),
+        "Enhanced DICOM": series(enhanced=True),
         "DICOM SEG": lambda rng: decode_label(
             decode_label_file(mutated_bytes(seg, rng, len(seg)), "file")
         ),

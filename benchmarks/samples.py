@@ -12,7 +12,7 @@ from nibabel.affines import from_matvec
 from pydicom.sr.codedict import codes
 
 from benchmarks.dicom_files import report_of, write_series
-from gliomark.cases.geometry import Array, Grid
+from gliomark.cases.geometry import Array, Box, Grid
 from gliomark.cases.images import encode_image
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import PREPARATION_RECORD, CaseFiles, find_cases
@@ -68,9 +68,22 @@ def label() -> bytes:
     return encode_image(LESION * np.uint8(2), GRID, ".nii")
 
 
+def series(folder: Path, box: Box = (), *, enhanced: bool = False) -> list[Path]:
+    """The lesion as DICOM. Its UIDs are fixed, so that a seed always damages the same bytes."""
+    grid = GRID.crop(box) if box else GRID
+    paths = write_series(
+        folder, LESION[box], grid.affine, "flair", enhanced=enhanced, SeriesInstanceUID="1.2"
+    )
+    for number, path in enumerate(paths, 1):
+        image = pydicom.dcmread(path)
+        image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = hd.UID(f"1.2.{number}")
+        image.save_as(path)
+    return paths
+
+
 def report_and_case(folder: Path) -> tuple[bytes, CaseFiles]:
     """A DICOM SR with an ellipse, and the prepared case that it belongs to."""
-    (path,) = write_series(folder / "raw", LESION, GRID.affine, "flair", enhanced=True)
+    (path,) = series(folder / "raw", enhanced=True)
     header, studies = pydicom.dcmread(path), write_small_case(folder / "studies")
     origin = Origin(
         description="flair",
@@ -91,10 +104,9 @@ def seg_of() -> bytes:
     """Three slices of the lesion."""
     box = np.s_[20:40, 22:42, 19:22]
     with tempfile.TemporaryDirectory() as name:
-        paths = write_series(Path(name), LESION[box] * 9, GRID.crop(box).affine, "flair")
-        images = [pydicom.dcmread(path) for path in paths]
+        images = [pydicom.dcmread(path) for path in series(Path(name), box)]
     segment = hd.seg.SegmentDescription(1, "edema", codes.SCT.Tissue, codes.SCT.Edema, "MANUAL")
-    uids = hd.UID("1.2.3"), hd.UID("1.2.4")
+    uids = hd.UID("1.3"), hd.UID("1.4")
     seg = hd.seg.Segmentation(
         images, LESION[box].T, "BINARY", [segment], uids[0], 9, uids[1], 1, "a", "b", "1", "1"
     )

@@ -123,6 +123,7 @@ def test_a_zip_from_a_mac_with_files_from_windows(encoding):
         (markups("Fiducial", [[0, 0, 0]]), "not an ellipse"),
         (markups("ClosedCurve", AXIAL.outline(3)), "4 or more"),
         (markups("ClosedCurve", []), "no placed points"),
+        ({"markups": [{"controlPoints": [{"positionStatus": "Defined"}]}]}, "is 'Defined'"),
         ([AXIAL.to_json()] * 201, "limit"),
     ],
 )

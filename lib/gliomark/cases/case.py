@@ -1,6 +1,5 @@
 """A patient's sequences, checked to agree and held on one working grid."""
 
-import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from os import PathLike
@@ -16,7 +15,7 @@ from gliomark.cases.images import Image, read_image
 from gliomark.cases.inspection import misplaced, shows_skull
 from gliomark.cases.normalise import AIR, head_mask, normalise
 from gliomark.cases.sequences import Sequence
-from gliomark.cases.studies import CaseFiles, Source, find_cases
+from gliomark.cases.studies import CaseFiles, Source, as_text, find_cases
 from gliomark.cases.symmetry import asymmetry, opposite
 from gliomark.errors import InputError, NotFoundError, UnpreparedError
 
@@ -112,9 +111,7 @@ def load_case(path: str | PathLike[str], case_id: str | None = None) -> Case:
         folder = Path(path).absolute()
         is_own = all(source.path.parent == folder for source in files.scans.values())
         is_own &= folder.name.lower() not in (*IMAGE_FOLDERS, "anat")
-        return read_case(
-            replace(files, id=unicodedata.normalize("NFC", folder.name)) if is_own else files
-        )
+        return read_case(replace(files, id=as_text(folder.name)) if is_own else files)
     if case_id is None:
         raise InputError(f"{path} holds {len(cases)} cases, where one was expected.")
     if case_id not in cases:

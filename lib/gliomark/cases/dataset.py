@@ -35,7 +35,10 @@ def dataset_of(folder: Path) -> Dataset | None:
             try:
                 return _parse(description)
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
-                raise InputError(f"dataset.json cannot be read: {error}") from error
+                raise InputError(
+                    'dataset.json cannot be read. Its "channel_names" must give a name for each '
+                    f'number, and its "labels" must pair names with whole numbers ({error}).'
+                ) from error
     return None
 
 

@@ -71,10 +71,16 @@ class CaseFiles:
     def add_scan(self, sequence: Sequence, source: Source) -> None:
         if (other := self.scans.setdefault(sequence, source)) is not source and other != source:
             self.others.append(source.path)
-            self.problem = (
+            self.problem = as_text(
                 f"{self.id} has two {sequence.caption} scans, {other.path.name} and "
                 f"{source.path.name}. Keep one of them in the studies folder."
             )
+
+
+def as_text(name: str) -> str:
+    """A file's name, the same on every system. A byte that is not UTF-8 is written as `%E9`."""
+    escaped = re.sub(r"[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
+    return unicodedata.normalize("NFC", escaped)
 
 
 def find_cases(studies: Path) -> dict[str, CaseFiles]:
@@ -212,7 +218,7 @@ class Listing:
             bids = None
         case = bids[0] if bids else "_".join(names) or prefix or self._root.name
         return _Image(
-            unicodedata.normalize("NFC", case),
+            as_text(case),
             path,
             scans,
             is_label,
@@ -243,7 +249,7 @@ def _assemble(images: Iterable[_Image]) -> dict[str, CaseFiles]:
         # In a flat folder, CASE_adc or CASE_mask is an extra file of CASE, not a broken case.
         owner = cases.get(re.sub(r"[-_.][^-_.]+$", "", name))
         if not (owner and owner.scans):
-            files = ", ".join(path.name for path in case.others)
+            files = as_text(", ".join(path.name for path in case.others))
             case.problem = (
                 f"The name of {files} does not say which sequence it holds. End it in "
                 "_flair, _t1ce, _t2 or _t1; a 4D or numbered file needs a dataset.json that "

@@ -132,7 +132,7 @@ def _from_markups(markups: list[dict[str, Any]]) -> list[Ellipse]:
         placed = [
             as_coordinates(point.get("position"), (3,), "A control point's position") * to_ras
             for point in _objects(markup, "controlPoints")
-            if point.get("position") != "" and point.get("positionStatus", "defined") == "defined"
+            if _is_placed(point)
         ]
         match markup.get("type"), len(placed):
             case "ROI", _ if placed or "controlPoints" not in markup:
@@ -151,6 +151,13 @@ def _from_markups(markups: list[dict[str, Any]]) -> list[Ellipse]:
     if markups and not ellipses and not lines:
         raise InputError("The markups have no placed points.")
     return ellipses + _pair_lines(lines)
+
+
+def _is_placed(point: dict[str, Any]) -> bool:
+    status = point.get("positionStatus", "defined")
+    if status not in ("defined", "undefined", "preview", "missing"):
+        raise InputError(f'A control point\'s positionStatus is {status!r:.80}, not "defined".')
+    return bool(status == "defined" and point.get("position") != "")
 
 
 def _from_roi(markup: dict[str, Any], to_ras: Array) -> list[Ellipse]:
