@@ -88,10 +88,10 @@ def report_of(header: Dataset, pixels: Array, frame: int | None = None) -> bytes
         item = hd.sr.NumContentItem(name, 1, codes.UCUM.Millimeter, relationship_type="CONTAINS")
         region = hd.sr.ImageRegion("ELLIPSE", pixels, image)
         region.RelationshipType = "INFERRED FROM"
-        item.ContentSequence = [region]
+        item.ContentSequence = hd.sr.ContentSequence([region])
         measurements.append(item)
     root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport)
-    root.ContentSequence = measurements
+    root.ContentSequence = hd.sr.ContentSequence(measurements)
     report = hd.sr.ComprehensiveSR([header], root, "1.5", 9, "1.6", 1, "viewer")
     report.save_as(stream := io.BytesIO())
     return stream.getvalue()

@@ -180,8 +180,8 @@ def odd_requests(server: Server, count: int) -> Iterator[httpx.Response]:
             form = {"params": _json(kept, rng).decode(errors="replace")}
             yield send(method, path, rng, data=form, files=file and {"label": file})
         yield send("PUT", "/annotator/work", rng, files={"marks": _json(_PAGE_MARKS, rng)})
-        for method, path, body in _BODIES:
-            yield send(method, path, rng, content=_json(body, rng))
+        for method, path, document in _BODIES:
+            yield send(method, path, rng, content=_json(document, rng))
         for path in _QUERIES:
             yield send("GET", path, rng)
 

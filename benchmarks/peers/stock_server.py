@@ -89,7 +89,7 @@ def running_stock(studies: Path, folder: Path) -> Iterator[Server]:
                 time.sleep(0.3)
             else:
                 raise RuntimeError(f"It did not start:\n{(folder / 'log').read_text()[-2000:]}")
-            yield Server(str(http.base_url), process, http)
+            yield Server(str(http.base_url), process, http, folder / "log")
         finally:
             with suppress(psutil.Error):
                 for child in psutil.Process(process.pid).children(recursive=True):

@@ -144,7 +144,7 @@ def _decode_nifti(content: bytes, limit: int) -> Image:
     # The header is read without its extensions, which may be of any size.
     start = stream.read(nib.Nifti2Header.sizeof_hdr)
     kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
-    header = kind(start[: kind.sizeof_hdr])
+    header = kind(start[: kind.sizeof_hdr])  # type: ignore[no-untyped-call]
     stored = ArrayProxy(stream, header, mmap=False)
     if stored.dtype.kind not in "uif":
         raise InputError("it holds colours or complex numbers, not intensities")
@@ -215,7 +215,7 @@ def _nrrd_voxels(header: dict[str, Any], content: bytes, start: int, limit: int)
     # Reaching the end makes gzip verify its checksum.
     if source.readinto(voxels) < size or (source is not stream and source.read(1)):
         raise EOFError("its voxels do not match its sizes")
-    return voxels.view(dtype).reshape(shape, order="F")
+    return np.asarray(voxels.view(dtype).reshape(shape, order="F"))
 
 
 def _decode_nrrd(content: bytes, limit: int) -> Image:

@@ -103,13 +103,16 @@ def _values(image: Image) -> set[tuple[int, int]]:
                 raise LimitError(
                     f"The file labels more voxels than the limit of {MAX_LABELLED_VOXELS:,}."
                 )
-            # One of each. Sorting is fast at any number of values, and np.unique's hashing is not.
-            used.sort()
-            values = np.append(used[:1], used[1:][used[1:] != used[:-1]])
+            # Labels come in long runs. np.unique's hashing is slow if there are many values.
+            values = _without_repeats(np.sort(_without_repeats(used)))
             found |= {(layer, int(value)) for value in values[: MAX_SEGMENTS + 1]}
             if len(found) > MAX_SEGMENTS:
                 raise too_many
     return found
+
+
+def _without_repeats(values: Array) -> Array:
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 def _whole(values: Array) -> Array:

@@ -33,7 +33,7 @@ def serve(studies: str, conf: dict[str, str], place: Listening, *, browser: bool
     app = GliomarkApp("", studies, conf)
     listener = listen(place.host, place.port)
     tunnel = None if place.tunnel_port is None else listen("127.0.0.1", place.tunnel_port)
-    web = create_web_app(app, tunnel and tunnel.getsockname()[1])
+    web = create_web_app(app, tunnel.getsockname()[1] if tunnel else None)
     config = partial(
         uvicorn.Config, web, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=5
     )
