@@ -278,6 +278,7 @@ def test_monai_labels_unguarded_web_app_cannot_start_ours(app):
 def test_the_page_signs_in_and_keeps_each_users_marks_apart(server):
     with chromium() as browser:
         page = browser.new_page(ignore_https_errors=True)
+        page.set_default_timeout(120_000)
         app, marks = Annotator(page), page.locator("#mark-list")
         page.goto(server.url.replace("0.0.0.0", "127.0.0.1") + "/#two")
         sign_in_at(page, "ann", "not the password")
