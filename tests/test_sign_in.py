@@ -288,8 +288,12 @@ def test_the_page_signs_in_and_keeps_each_users_marks_apart(server):
         expect(page.locator("#account")).to_contain_text("annannotator")
         app.settle()
 
-        # The sign-in runs out, so the server never gets this ellipse as a draft.
-        page.context.clear_cookies()
+        def run_out(route):
+            page.context.clear_cookies()
+            route.continue_(headers=route.request.headers | {"authorization": "Bearer old"})
+
+        # The sign-in runs out as this ellipse is sent, so the server never gets it as a draft.
+        page.route(re.compile("/annotator/label.*edited=true"), run_out, times=1)
         left, top, right, bottom = app.pane("Axial")
         x, y = (left + right) / 2, (top + bottom) / 2
         app.drag((x - 40, y - 40), (x + 40, y + 40))
