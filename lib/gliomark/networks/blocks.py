@@ -17,9 +17,9 @@ class Block(nn.Sequential):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        convolution, norm, _ = self
+        convolution, norm, relu = self
         if self.training or torch.is_grad_enabled():
-            return torch.as_tensor(super().forward(features))
+            return torch.as_tensor(relu(norm(convolution(features))))
         # Folded into the weights, the normalisation needs no pass over the voxels.
         assert isinstance(convolution, nn.Conv3d)
         assert isinstance(norm, nn.BatchNorm3d)

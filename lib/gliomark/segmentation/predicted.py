@@ -70,7 +70,7 @@ class Prediction:
 def _at_the_edge(case: Case, cells: Box, likely: Array) -> int:
     """How many likely cells lie on those faces of their box that cut through the scan."""
     return sum(
-        np.count_nonzero(likely.take(end, axis))
+        int(np.count_nonzero(likely.take(end, axis)))
         for axis, (part, count) in enumerate(zip(cells, case.coarse.shape, strict=False))
         for end, is_inner in ((0, part.start > 0), (-1, part.stop < count))
         if is_inner
@@ -90,7 +90,7 @@ class Predicted:
         likely = (self._odds[::2, ::2, ::2] > 0) & self._head
         seeds = mask_of(self._lattice.nearest(lesion.inside())[0], likely.shape) & self._head
         self._found = parts_touching(likely, seeds)
-        agreement = likely[seeds].sum() / max(seeds.sum(), 1)
+        agreement = likely[seeds].mean() if seeds.any() else 0
         self.trusted, self.rounds = bool(agreement > _TRUSTED), 2 * int(agreement < _AGREED)
 
     def inside(self) -> Array:
