@@ -66,12 +66,13 @@ def _commands(studies: Path, workspace: Path, out: Path, case: str) -> None:
 
 
 def _calls(folder: Path, workspace: gliomark.Workspace, file: Path) -> None:
-    case, ellipses = gliomark.load_case(folder), gliomark.load_ellipses(data.ellipses(folder.name))
+    case = gliomark.load_case(folder)
+    ellipses = list(gliomark.load_ellipses(data.ellipses(folder.name)))
     segment = partial(gliomark.segment, case, workspace=workspace)
     result = segment()
     _row("Floor: reading one case's four files", lambda: [*map(read_image, folder.iterdir())])
     _row("`load_case`", lambda: gliomark.load_case(folder))
-    _row("`segment(case, ellipses)`", lambda: segment(ellipses))
+    _row("`segment(case, ellipse)`", lambda: segment(ellipses.pop()))  # A repeat would be cached.
     _row("`segment(case)`", segment)
     _row("Floor: `result.save`", lambda: result.save(file))
     _row("`evaluate`, one case", lambda: gliomark.evaluate(result.label, data.reference(case.id)))
