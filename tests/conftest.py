@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,11 @@ def phantom(demo):
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     return small_studies(tmp_path_factory.mktemp("small"), 2)
+
+
+def pytest_unconfigure():
+    """Commands that ran in this process froze its objects, which triton would report as leaks."""
+    gc.unfreeze()
 
 
 def pytest_sessionfinish(session):
