@@ -15,6 +15,7 @@ from gliomark.segmentation.automatic import find_tumour
 from gliomark.training import pool
 from gliomark.training.gate import decide
 from gliomark.training.losses import partial_losses
+from gliomark.training.optimiser import KernelMuon
 from gliomark.training.patches import Sampler
 from gliomark.training.targets import Target, target_of_label
 from gliomark.training.volumes import Volume
@@ -137,3 +138,17 @@ def test_a_lesion_outranks_a_larger_false_alarm_in_both_hemispheres(real):
     assert (both_sides & real.case.head).sum() > tumour.sum()
     assert found[tumour].mean() > 0.99
     assert not found[both_sides].any()
+
+
+def test_kernels_move_as_under_torchs_own_muon():
+    torch.manual_seed(0)
+    layer = torch.nn.Conv3d(4, 8, 3)
+    before = layer.weight.detach().flatten(1).clone()
+    matrix = torch.nn.Parameter(before.clone())
+    ours = KernelMuon(layer, weight_decay=0.05)
+    theirs = torch.optim.Muon([matrix], 1e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(3, 8, 4, 3, 3, 3):
+        layer.weight.grad, matrix.grad = gradient.clone(), gradient.flatten(1)
+        ours.step()
+        theirs.step()
+    assert (layer.weight.flatten(1) - matrix).norm() < 0.05 * (matrix - before).norm()

@@ -32,13 +32,13 @@ def reading(*keys):
     ]
 
 
-def cropped_in_bfloat16(image, model):
-    """Only the head is computed, in one pass."""
+def cropped(image, model):
+    """Only the head is computed, in one pass, and in bfloat16 where the processor has it."""
     low, high = t.CropForeground(lambda x: x != 0).compute_bounding_box(image[0])
     box = (..., *map(slice, low, high))
     head = image.as_tensor()[box]
     padded = torch.nn.functional.pad(head, [p for n in head.shape[:1:-1] for p in (0, -n % 8)])
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, "_bf16" in Path("/proc/cpuinfo").read_text()):
         found = model(padded.contiguous(memory_format=torch.channels_last_3d))
     logits = torch.full((1, 3, *image.shape[2:]), -9.0)
     logits[box] = found[..., *map(slice, head.shape[2:])]
@@ -69,7 +69,7 @@ class Segment(BasicInferTask):
 
 class Cropping(SimpleInferer):
     def __call__(self, inputs, network):
-        return cropped_in_bfloat16(inputs, network)
+        return cropped(inputs, network)
 
 
 class Clock:
