@@ -120,6 +120,7 @@ class Train(BasicTrainTask):
             *(t.RandFlipd(keys, 0.5, axis) for axis in range(3)),
             t.RandScaleIntensityd("image", 0.1, 1),
             t.RandShiftIntensityd("image", 0.1, prob=1),
+            t.CastToTyped("label", torch.float32),
             t.SelectItemsd(keys),
         ]
 
