@@ -35,13 +35,15 @@ def _new_scanner(folder: Path, test: list[Case]) -> None:
     for name in data.split()["train"]:
         variants.rescanned(name, variants.new_scanner, folder / "new")
     rescanned = [variants.rescanned(c.id, variants.new_scanner, folder / "test") for c in test]
-    workspace = data.held_out_workspace(folder / "tuned")
+    workspace = data.held_out_workspace(folder / "untuned")
     _row("The starter", workspace, test)
     for marked in (False, True):
         _row("The starter, on a new scanner", workspace, rescanned, marked=marked)
-    _train(folder / "new", workspace, 2, "current", dense=False)
-    for marked in (False, True):
-        _row("The same, after 2 minutes on its ellipses", workspace, rescanned, marked=marked)
+    for kind in ("ellipses", "dense labels"):
+        workspace = data.held_out_workspace(folder / f"tuned on {kind}")
+        _train(folder / "new", workspace, 2, "current", dense=kind != "ellipses")
+        for marked in (False, True):
+            _row(f"The same, after 2 minutes on its {kind}", workspace, rescanned, marked=marked)
 
 
 def _train(studies: Path, workspace: Workspace, minutes: float, start: str, *, dense: bool) -> None:
