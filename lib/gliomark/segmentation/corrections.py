@@ -47,7 +47,7 @@ def fill_under_strokes(codes: Array, strokes: Array) -> None:
 def is_touch_up(case: Case, marks: Marks, codes: Array) -> bool:
     """Whether the marks only mend this label here and there, so that no new outline is needed."""
     strokes = marks.scribbles.tumour
-    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
+    centres = _centres(case, marks)
     if len(strokes) >= THOROUGH_VOXELS or codes.max() == Region.WHOLE_TUMOR:
         return False
     return bool(codes[*centres.T].all()) and all(
@@ -65,7 +65,7 @@ def corrected(case: Case, marks: Marks, current: Array, proposal: Array, tumour_
     strokes, adopted, spread = marks.scribbles, current.copy(), current.copy()
     if marks.ellipses or strokes.tumour:
         _adopt_near_strokes(case, adopted, proposal, strokes)
-    centres = case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
+    centres = _centres(case, marks)
     missing = mask_of(centres[adopted[*centres.T] == 0], current.shape)
     if missing.any():
         new = parts_touching((proposal != 0) & (adopted == 0), missing)
@@ -74,6 +74,11 @@ def corrected(case: Case, marks: Marks, current: Array, proposal: Array, tumour_
     thorough = len(strokes.of(TISSUES)) >= THOROUGH_VOXELS
     taken = adopted != current if thorough else (adopted == 0) != (current == 0)
     return np.where(taken & ((adopted == 0) | (spread == current) | thorough), adopted, spread)
+
+
+def _centres(case: Case, marks: Marks) -> Array:
+    """The ellipses' centres (N, 3), as indices of the working grid."""
+    return case.working.nearest(np.array([e.center for e in marks.ellipses]).reshape(-1, 3))[0]
 
 
 def _adopt_near_strokes(case: Case, codes: Array, proposal: Array, strokes: Scribbles) -> None:
