@@ -12,9 +12,10 @@ from gliomark import Case, Label, load_case
 from gliomark.atomic import write_file
 from gliomark.cases.geometry import Array, Grid
 from gliomark.cases.images import encode_image, read_image
+from gliomark.cases.separable import smooth
 from gliomark.cases.sequences import Sequence
 from gliomark.marks.simulate import main_lesion
-from gliomark.segmentation.masks import dilate, smooth
+from gliomark.segmentation.masks import dilate
 
 type Change = Callable[[Array, Grid, Sequence], tuple[Array, Grid] | None]
 

@@ -58,7 +58,7 @@ def test_training_and_inference_see_a_voxel_alike():
     grid = Grid((16, 16, 16), np.eye(4))
     case = gliomark.Case("a", "a", dict.fromkeys(Sequence, grid), grid, image, image[..., 0] == 0)
     cells = np.s_[1:6, 2:7, 1:5]
-    logits = network.cell_logits(case, Marks(), np.s_[0:16, 0:16, 0:16])[1][:, *cells]
+    logits = network.cell_logits(case, Marks(), np.s_[0:8, 0:8, 0:8])[:, *cells]
     logits = network.refined(case, cells, logits)
     assert np.unravel_index(int(logits[0].argmax()), (10, 10, 8)) == (5, 5, 4)
     patch = torch.zeros(1, CHANNELS, 8, 8, 8)

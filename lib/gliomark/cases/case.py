@@ -1,6 +1,6 @@
 """A patient's sequences, checked to agree and held on one working grid."""
 
-__lazy_modules__ = ["torch"]  # Scoring labels needs none.
+__lazy_modules__ = ["torch", "gliomark.cases.separable"]  # Scoring labels needs none.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -16,6 +16,7 @@ from gliomark.cases.holes import without_holes
 from gliomark.cases.images import Image, read_image
 from gliomark.cases.inspection import misplaced, shows_skull
 from gliomark.cases.normalise import AIR, head_mask, normalise
+from gliomark.cases.separable import averaged
 from gliomark.cases.sequences import Sequence
 from gliomark.cases.studies import CaseFiles, Source, as_text, find_cases
 from gliomark.cases.symmetry import asymmetry, opposite
@@ -66,14 +67,7 @@ class Case:
     @cached_property
     def coarse(self) -> Array:
         """`image` averaged over the cells of `working.pooled(2)`."""
-        sums = self.image
-        for axis, size in enumerate(self.head.shape):
-            lines = np.moveaxis(sums, axis, 0)
-            pairs = lines[::2].astype(np.float32)
-            pairs[: size // 2] += lines[1::2]
-            pairs[size // 2 :] *= 2
-            sums = np.moveaxis(pairs, 0, axis)
-        return np.ascontiguousarray(sums / 8, np.float16)
+        return averaged(torch.from_numpy(self.image), 2).half().numpy()
 
     @cached_property
     def opposite(self) -> Array:
@@ -85,6 +79,7 @@ class Case:
         """(X, Y, Z) float16: FLAIR's excess over the other hemisphere. Zero without FLAIR."""
         return asymmetry(self.image[..., Sequence.FLAIR.channel], self.opposite)
 
+    @cached_property
     def head_measures(self) -> list[float]:
         """The head's centre and three times its spread, in mm: enough to tell most heads apart."""
         lattice = (slice(None, None, 3),) * 3
@@ -99,7 +94,8 @@ class Case:
 
     def voxels_at(self, points: Array) -> Array:
         """Working indices (M, 3) of those positions (N, 3) that lie in the head."""
-        return self.working.nearest(points[self.in_head(points)])[0]
+        indices = self.working.nearest(points)[0]
+        return np.asarray(indices[self.head[*indices.T]])
 
 
 def load_case(path: str | PathLike[str], case_id: str | None = None) -> Case:

@@ -112,14 +112,29 @@ def as_canonical(array: Array, grid: Grid) -> Array:
 
 def bounding_box(mask: Array, margin: int = 0) -> Box:
     """The smallest box that holds every true voxel and a margin. Empty if there are none."""
-    plane = mask.any(axis=2)
-    hits = [np.flatnonzero(line) for line in (plane.any(1), plane.any(0), mask.any(axis=(0, 1)))]
+    # Reducing along the outermost axis in memory, and with no cast, is ten times as fast.
+    order = np.argsort(mask.strides)[::-1]
+    values = (mask if mask.dtype.kind in "bu" else mask != 0).transpose(*order)
+    values = values.view(np.uint8) if values.dtype.kind == "b" else values
+    plane = values.max(axis=0, initial=0)
+    lines = values.max(axis=(1, 2), initial=0), plane.any(1), plane.any(0)
+    hits = [np.flatnonzero(lines[place]) for place in np.argsort(order)]
     return tuple(
         slice(max(int(hit[0]) - margin, 0), min(int(hit[-1]) + 1 + margin, size))
         if hit.size
         else slice(0, 0)
         for hit, size in zip(hits, mask.shape, strict=True)
     )
+
+
+def indices_of(mask: Array) -> Array:
+    """`np.argwhere`, which is several times slower on a volume."""
+    rest, indices = np.flatnonzero(mask), []
+    for size in mask.shape[:0:-1]:
+        whole = rest // size  # Unlike the remainder, this is vectorised.
+        indices.append(rest - whole * size)
+        rest = whole
+    return np.array([rest, *indices[::-1]]).T
 
 
 def resample(array: Array, source: Grid, target: Grid, *, linear: bool = False) -> Array:

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from torch.nn.functional import avg_pool3d
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Grid, resample
+from gliomark.cases.separable import averaged
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import InputError
 from gliomark.flim.encoder import Layer, pool
@@ -29,9 +29,7 @@ class Activations:
         if sequence not in case.sequences:
             raise InputError(f"{case.id} has no {sequence.caption} scan.")
         self._case, self._scan = case, case.image[..., sequence.channel].astype(np.float32)
-        coarse = avg_pool3d(
-            torch.from_numpy(self._scan)[None, None], gallery.design.scale, ceil_mode=True
-        )
+        coarse = averaged(torch.from_numpy(self._scan), gallery.design.scale)[None, None]
         self._input = (
             pool(gallery.encoder(sequence, layer - 1)(coarse)[-1]) if layer > 1 else coarse
         )

@@ -32,7 +32,7 @@ def _seeds(points: Tensor, real: Tensor, count: int, generator: torch.Generator)
     """k-means++: (B, K, D) of the `real` (B, N) points, each drawn by its squared distance."""
     rows, squares = torch.arange(len(points)), points.square().sum(2)
     weights, picks = real * 1e12, []
-    for clocks in torch.empty(count, *real.shape).exponential_(generator=generator):
+    for clocks in torch.rand(count, *real.shape, generator=generator).log_().neg_():
         picks.append(pick := (weights / clocks.add_(1e-9)).argmax(1))
         apart = torch.baddbmm(squares[:, None], points[rows, pick, None], points.mT, alpha=-2)[:, 0]
         weights = torch.minimum(weights, apart.add_(squares[rows, pick, None]).clamp_(min=0))

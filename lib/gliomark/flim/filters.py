@@ -21,6 +21,14 @@ class MarkedPatches:
     patches: Tensor
     markers: Array
 
+    def by_marker(self, mean: Tensor, deviation: Tensor) -> tuple[Tensor, ...]:
+        """Each marker's patches, normalised and flat."""
+        order = torch.from_numpy(np.argsort(self.markers, kind="stable"))
+        taps = self.patches.shape[1]
+        vectors = self.patches.flatten(1).index_select(0, order)
+        vectors.sub_(mean.repeat(taps)).div_(deviation.repeat(taps))
+        return torch.split(vectors, np.unique(self.markers, return_counts=True)[1].tolist())
+
 
 @dataclass(frozen=True, eq=False)
 class FilterBank:
@@ -37,11 +45,7 @@ class FilterBank:
         """Cluster the patches of each marker, then those centres within each image."""
         marked = torch.cat([image.patches[:, CENTRE] for image in images])
         mean, deviation = marked.mean(0), marked.std(0, correction=0) + 0.01
-        markers = [
-            [vectors[image.markers == marker] for marker in np.unique(image.markers)]
-            for image in images
-            for vectors in [((image.patches - mean) / deviation).flatten(1)]
-        ]
+        markers = [image.by_marker(mean, deviation) for image in images]
         found = iter(cluster_centres(list(chain(*markers)), per_marker, seed))
         centres = [normalize(torch.cat(list(islice(found, len(own))))) for own in markers]
         return cls(mean, deviation, normalize(torch.cat(cluster_centres(centres, per_image, seed))))
@@ -53,7 +57,7 @@ class FilterBank:
         """At most `count` filters that span these. Each points the way of its nearest filter."""
         count = min(count, *self.filters.shape)
         # Not centred: filters act on patches, whose origin marker-based normalisation has set.
-        components = torch.linalg.svd(self.filters, full_matrices=False)[2][:count]
+        components = torch.linalg.svd(self.filters.T, full_matrices=False)[0].T[:count]
         projections = components @ self.filters.T
         signs = projections.gather(1, projections.abs().argmax(1, keepdim=True)).sign()
         return replace(self, filters=components * torch.where(signs == 0, 1, signs))

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor
-from torch.nn.functional import avg_pool3d
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array
+from gliomark.cases.separable import averaged
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import ConflictError, InputError, NotFoundError
 from gliomark.flim.encoder import LAYERS, Encoder, Layer, pool
@@ -150,7 +150,7 @@ def _estimate_layers(
     images: list[Marked], design: Design, kept: list[Candidates]
 ) -> list[Candidates]:
     layers = list(kept)
-    inputs = [avg_pool3d(image.image.float(), design.scale, ceil_mode=True) for image in images]
+    inputs = [averaged(image.image[0, 0], design.scale)[None, None] for image in images]
     for depth in range(LAYERS):
         if depth:
             layer = Layer(layers[depth - 1].bank.subset(layers[depth - 1].selected))

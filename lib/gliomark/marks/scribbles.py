@@ -7,7 +7,7 @@ from typing import Self
 import cc3d
 import numpy as np
 
-from gliomark.cases.geometry import Array, Grid, bounding_box
+from gliomark.cases.geometry import Array, Grid, bounding_box, indices_of
 from gliomark.errors import LimitError
 from gliomark.marks.regions import Region
 
@@ -69,8 +69,9 @@ class Scribbles:
         if not count:
             return cls()
         box = bounding_box(codes)
-        strokes = np.ascontiguousarray(codes[box])
-        indices = np.argwhere(strokes != 0)
+        strokes = np.asfortranarray(codes[box])  # As files have it.
+        indices = indices_of(strokes.T != 0)[:, ::-1]
+        indices = indices[np.lexsort(indices.T[::-1])]
         markers = cc3d.connected_components(strokes, connectivity=26)[*indices.T]
         return cls(grid.crop(box).to_world(indices), strokes[*indices.T], markers.astype(np.int64))
 

@@ -7,21 +7,27 @@ import torch
 from torch import Tensor
 
 from gliomark.cases.geometry import Array, Grid
+from gliomark.cases.separable import along_axes
 from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.marks import Marks
-from gliomark.marks.regions import TISSUES, Region
+from gliomark.marks.regions import TISSUES
 
 HINTS = 7
 _STROKE_WIDTHS_MM = (2.5, 9)
 
 
+def hints_used(marks: Marks) -> int:
+    """How many of the `HINTS` channels these marks have. The rest would be zero."""
+    return HINTS if marks.scribbles else 2 * bool(marks.ellipses)
+
+
 def hints(marks: Marks, grid: Grid, device: torch.device) -> Tensor:
-    """(7, X, Y, Z), all zero without marks.
+    """(`hints_used`, X, Y, Z).
 
     The channels are the ellipses' ellipsoids, the ellipses in their planes, and the nearness of
     strokes in each tissue, in any tumour and in the background.
     """
-    channels = torch.zeros(HINTS, *grid.shape, device=device)
+    channels = torch.zeros(hints_used(marks), *grid.shape, device=device)
     for ellipse in marks.ellipses:
         radius, height = _locate(ellipse, grid, device)
         depth = float(np.sqrt(ellipse.radii.prod()))
@@ -30,14 +36,11 @@ def hints(marks: Marks, grid: Grid, device: torch.device) -> Tensor:
         slab = (1 - height.abs_() / 4).clamp_(min=0)
         # Positive inside, negative in a ring round it, and silent further out.
         channels[1] += 2 * slab * (5 - 5 * radius).clamp_(-1, 1) * (2 - radius).clamp_(0, 0.5) * 2
-    channels[1].clamp_(-3, 3)
-    strokes = marks.scribbles
-    groups = [*(strokes.of([tissue]) for tissue in TISSUES), strokes.tumour]
-    for channel, group in zip(
-        channels[2:], [*groups, strokes.of([Region.BACKGROUND])], strict=True
-    ):
-        if group:
-            channel[:] = _nearness(group.points, grid, device)
+    channels[1:2].clamp_(-3, 3)
+    if strokes := marks.scribbles:
+        groups = [*(strokes.of([tissue]) for tissue in TISSUES), strokes.tumour, strokes.background]
+        for channel, group in zip(channels[2:], groups, strict=True):
+            _add_nearness(channel, group.points, grid)
     return channels
 
 
@@ -54,18 +57,19 @@ def _locate(ellipse: Ellipse, grid: Grid, device: torch.device) -> tuple[Tensor,
     return torch.hypot(u, v), height
 
 
-def _nearness(points: Array, grid: Grid, device: torch.device) -> Tensor:
+def _add_nearness(channel: Tensor, points: Array, grid: Grid) -> None:
     """2 on a stroke, falling steeply at first and then slowly. One click counts as much."""
-    flat = np.ravel_multi_index(tuple(grid.nearest(points)[0].T), grid.shape)
-    marked = torch.zeros(grid.shape, device=device)
-    marked.view(-1).index_fill_(0, _sent(np.asarray(flat), device), 1)
-    total = torch.zeros_like(marked)
+    indices, device = grid.nearest(points)[0], channel.device
+    if not len(indices):
+        return
+    low, high = indices.min(0), indices.max(0) + 1
+    marked = np.zeros(high - low, np.float32)
+    marked[*(indices - low).T] = 1
+    volume = _sent(marked, device)
     for width in _STROKE_WIDTHS_MM:
-        blurred = marked
-        for size, step in zip(grid.shape, grid.spacing, strict=True):
-            blurred = torch.tensordot(blurred, _kernel(size, step / width, device), ([0], [0]))
-        total.addcdiv_(blurred, 1 + blurred, value=2)
-    return total
+        axes = zip(grid.shape, grid.spacing / width, map(slice, low, high), strict=True)
+        blurred = along_axes(volume, [_kernel(n, step, device)[:, part] for n, step, part in axes])
+        channel.addcdiv_(blurred, 1 + blurred, value=2)
 
 
 @lru_cache(64)

@@ -6,15 +6,15 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pad
 
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Box, bounding_box
+from gliomark.cases.separable import along_axes, doubling
 from gliomark.marks.marks import Marks
 from gliomark.networks.base import Network
 from gliomark.networks.blocks import Block
 from gliomark.networks.device import fast_dtype, mixed_precision
-from gliomark.networks.hints import HINTS, hints
+from gliomark.networks.hints import HINTS, hints, hints_used
 
 CHANNELS = 9 + HINTS
 """The four sequences at 2 mm, FLAIR's excess over the other side, the hints, and 1 mm detail."""
@@ -31,7 +31,6 @@ class Promptable(Network):
 
     def __init__(self, widths: Sequence[int] = (16, 32, 64, 96)) -> None:
         super().__init__(widths=list(widths))
-        self.stride = 2 ** (len(widths) - 1)
         self.first = Block(CHANNELS, widths[0])
         self.down = nn.ModuleList(
             nn.Sequential(Block(a, b, stride=2), Block(b, b)) for a, b in pairwise(widths)
@@ -47,12 +46,12 @@ class Promptable(Network):
     def forward(self, patches: Tensor) -> Tensor:
         """Logits (B, 4, ...) of the 1 mm voxel at the middle of each 2 mm one."""
         detail = patches[:, -4:].movedim(1, -1) @ self.detail
-        coarse = self._coarse(pad(patches[:, :-4], (0, 0, 0, 0, 0, 0, 0, 4)))
+        coarse = self._coarse(patches[:, :-4])
         return coarse + detail.movedim(-1, 1)
 
     def probabilities(self, case: Case) -> Tensor:
         """Away from anything that may be tumour, they are exactly those of background."""
-        _, coarse = self.cell_logits(case, Marks(), tuple(map(slice, case.head.shape)))
+        coarse = self.cell_logits(case, Marks(), (slice(None),) * 3)
         possible = bounding_box((tumour_odds(coarse) > _POSSIBLE).numpy(), margin=3)
         box = voxels_of(case, possible)
         probabilities = torch.from_numpy(np.zeros((4, *case.head.shape), np.float32))
@@ -62,22 +61,18 @@ class Promptable(Network):
         return probabilities
 
     @torch.no_grad()
-    def cell_logits(self, case: Case, marks: Marks, box: Box) -> tuple[Box, Tensor]:
-        """Cells of `case.coarse` that cover a box, and their logits (4, X, Y, Z) on the CPU."""
-        cells = tuple(map(self._cover, box, case.coarse.shape))
-        grid = case.working.pooled(2).crop(cells)
-        image = torch.from_numpy(case.coarse[cells])
-        sizes = [-(-size // self.stride) * self.stride for size in grid.shape]
-        x, y, z = map(slice, grid.shape)
-        inputs = torch.zeros(*sizes, CHANNELS, dtype=fast_dtype(self.device), device=self.device)
-        inputs[..., :4] = torch.from_numpy(case.air)
-        inputs[x, y, z, :4] = image
-        inputs[x, y, z, 4] = excess(image[..., 0].float(), torch.from_numpy(case.opposite[cells]))
-        if marks:
-            inputs[x, y, z, HINT_CHANNELS] = hints(marks, grid, self.device).movedim(0, 3)
-        with mixed_precision(self.device):
-            logits = self._coarse(inputs.movedim(3, 0)[None])[0, :, x, y, z]
-        return cells, logits.to("cpu", torch.float32, memory_format=torch.contiguous_format)
+    def cell_logits(self, case: Case, marks: Marks, cells: Box) -> Tensor:
+        """Logits (4, X, Y, Z), on the CPU, for a box of `case.coarse`."""
+        image, device = torch.from_numpy(case.coarse[cells]), self.device
+        # Channels that would be zero are left off the end, which spares the first convolution.
+        count = HINT_CHANNELS.start + hints_used(marks)
+        inputs = torch.empty(*image.shape[:3], count, dtype=fast_dtype(device), device=device)
+        inputs[..., :4] = image
+        inputs[..., 4] = excess(image[..., 0].float(), torch.from_numpy(case.opposite[cells]))
+        inputs[..., 5:] = hints(marks, case.working.pooled(2).crop(cells), device).movedim(0, 3)
+        with mixed_precision(device):
+            logits = self._coarse(inputs.movedim(3, 0)[None])[0]
+        return logits.to("cpu", torch.float32, memory_format=torch.contiguous_format)
 
     @torch.no_grad()
     def refined(self, case: Case, cells: Box, logits: Tensor) -> Tensor:
@@ -87,19 +82,11 @@ class Promptable(Network):
         means = torch.from_numpy(case.coarse[cells]).float()
         # The detail is the image less its coarse version, and enlarging is linear.
         logits = logits - (detail @ means.view(-1, 4).T).view(logits.shape)
-        _, x, y, z = logits.shape
-        along_x, along_y, along_z = map(_doubling, (x, y, z), voxels.shape)
-        # As three products, this is five times as fast as torch's trilinear interpolation.
-        logits = along_y @ (logits @ along_z.T)
-        fine = (along_x @ logits.flatten(2)).view(4, -1)
+        enlarging = [
+            doubling(*sizes, 0.5) for sizes in zip(means.shape[:3], voxels.shape, strict=False)
+        ]
+        fine = along_axes(logits, enlarging).view(4, -1)
         return fine.addmm_(detail, voxels.view(-1, 4).T).view(4, *voxels.shape[:3])
-
-    def _cover(self, voxels: slice, count: int) -> slice:
-        """Up to a multiple of the stride, since that many cells are computed in any case."""
-        start, stop = (voxels.start or 0) // 2, (voxels.stop + 1) // 2
-        length = min(-(-(stop - start) // self.stride) * self.stride, count)
-        first = min(max((start + stop - length) // 2, 0), count - length)
-        return slice(first, first + length)
 
     def _coarse(self, inputs: Tensor) -> Tensor:
         skips = [self.first(inputs.contiguous(memory_format=torch.channels_last_3d))]
@@ -107,7 +94,8 @@ class Promptable(Network):
             skips.append(down(skips[-1]))
         features = skips.pop()
         for enlarge, up in zip(reversed(self.enlarge), reversed(self.up), strict=True):
-            features = up(enlarge(features) + skips.pop())
+            x, y, z = skips[-1].shape[2:]  # An odd size comes back one larger.
+            features = up(skips.pop() + enlarge(features)[..., :x, :y, :z])
         logits: Tensor = self.head(features)
         return logits
 
@@ -123,11 +111,6 @@ def voxels_of(case: Case, cells: Box) -> Box:
         slice(2 * part.start, min(2 * part.stop, size))
         for part, size in zip(cells, case.head.shape, strict=True)
     )
-
-
-def _doubling(cells: int, voxels: int) -> Tensor:
-    """(voxels, cells): linear interpolation."""
-    return interpolate(torch.eye(cells)[None], scale_factor=2, mode="linear")[0].T[:voxels]
 
 
 def excess(flair: Tensor, opposite: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from gliomark.errors import InputError
 from gliomark.marks.regions import Region
 from gliomark.networks.model import Model
 from gliomark.segmentation.composition import likeliest_tissues, with_priors
-from gliomark.segmentation.masks import dilate, fill_holes
+from gliomark.segmentation.masks import Voxels, dilate, fill_holes
 
 _SMALLEST_CORE_ML = 0.1
 # A further lesion is kept if its evidence is this share of the best one's, or is as dense.
@@ -58,14 +58,18 @@ def find_tumour(case: Case, probabilities: Array) -> Array:
     return tumour
 
 
+def tissue_logits(probabilities: Array, tumour: Voxels) -> Array:
+    """(3, N)."""
+    return np.array([np.log(tumour.read(tissue) + 1e-9) for tissue in probabilities[1:]])
+
+
 def segment_automatically(case: Case, model: Model) -> Array:
     """Region codes on the working grid."""
     probabilities = predict(case, model)
-    tumour = find_tumour(case, probabilities)
-    codes = np.zeros(tumour.shape, np.uint8)
+    tumour, codes = Voxels.of(find_tumour(case, probabilities)), np.zeros(case.head.shape, np.uint8)
     if model.tissues:
-        logits = np.log(probabilities[1:, tumour] + 1e-9)
-        codes[tumour] = likeliest_tissues(with_priors(case, logits, tumour))
+        logits = with_priors(case, tissue_logits(probabilities, tumour), tumour)
+        tumour.write(codes, likeliest_tissues(logits))
     else:
-        codes[tumour] = Region.WHOLE_TUMOR
+        tumour.write(codes, Region.WHOLE_TUMOR)
     return codes

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box
-from gliomark.segmentation.masks import dilate, distance_to, indices_of
+from gliomark.cases.geometry import Array, Box, indices_of
+from gliomark.segmentation.masks import dilate, distance_to
 
 _DEEPEST = 16
 # Log-odds for each of `_measures`, by a regression on simulated corrections of the training cases:

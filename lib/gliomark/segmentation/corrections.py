@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.cases.geometry import Array, Box, bounding_box, indices_of
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region
 from gliomark.marks.scribbles import Scribbles
@@ -13,7 +13,6 @@ from gliomark.segmentation.masks import (
     dilate,
     distance_to,
     erode,
-    indices_of,
     mask_of,
     parts_touching,
 )

@@ -10,20 +10,24 @@ import torch
 from torch import Tensor
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box, Grid, resample
+from gliomark.cases.geometry import Array, Box, bounding_box, indices_of
+from gliomark.cases.separable import doubled, smooth
 from gliomark.cases.sequences import Sequence
-from gliomark.segmentation.appearance import Appearance, Perceptron
+from gliomark.segmentation.appearance import Appearance
 from gliomark.segmentation.lesions import Lesion
 from gliomark.segmentation.masks import (
+    LATTICE,
+    THINNING,
     choose,
     dilate,
     erode,
     fill_holes,
-    indices_of,
     mask_of,
     parts_touching,
-    smooth,
+    sketched,
+    thinned,
 )
+from gliomark.segmentation.perceptron import Perceptron
 
 _SAMPLES = 600
 # In log-odds. Capping the verdict on looks lets the prior always win, far enough from the marks.
@@ -46,11 +50,10 @@ class Extent:
         self._rng = np.random.default_rng(0)
         self.box: Box = case.working.box_around(*lesion.reach())
         self._corner = np.array([part.start for part in self.box])
-        self._lattice = case.working.crop(self.box).crop((slice(None, None, 2),) * 3)
-        self._head = case.head[self.box][::2, ::2, ::2]
-        indices = indices_of(self._head)
-        self._prior = np.zeros(self._head.shape, np.float32)
-        self._prior[self._head] = lesion.prior(self._lattice.to_world(indices))
+        self._lattice = case.working.crop(self.box).crop(LATTICE)
+        self._head = case.head[self.box][LATTICE]
+        self._marks = sketched(lesion.prior, self._lattice)
+        self._prior = np.where(self._head, self._marks + lesion.verdict(self._lattice), 0)
 
         inside = lesion.inside()
         self._seeds = mask_of(self._lattice.nearest(inside)[0], self._head.shape)
@@ -65,10 +68,7 @@ class Extent:
         self._open = self._head & (self._prior > -_SUREST)
         self._features = look.features(2 * indices_of(self._open) + self._corner)
         self._perceptron = Perceptron(self._features.shape[1], 2)
-        anywhere = case.working.to_world(
-            self._rng.integers(case.head.shape, size=(3 * _SAMPLES, 3))
-        )
-        far = self._sample(anywhere[lesion.prior(anywhere) < _FAR])
+        far = self._sample_far()
         tumour = [(self._sample(inside), 1.0), (self._sample_lattice(bright), 1.0)]
         marked = [(self._sample(lesion.outside()), 1.0), (self._sample(healthy), 1.0)]
 
@@ -93,11 +93,20 @@ class Extent:
     def _bright_surroundings(self) -> Array:
         """What is clearly bright on FLAIR and joined to the marks, where they allow tumour."""
         flair = self._case.image[self.box][::2, ::2, ::2, Sequence.FLAIR.channel]
-        bright = (smooth(flair.astype(np.float32), 0.6) > _BRIGHT) & (self._prior > _FAR)
+        bright = (smooth(flair, 0.6) > _BRIGHT) & (self._prior > _FAR)
         return dilate(parts_touching(erode(bright), dilate(self._seeds, 3)), within=bright)
 
     def _sample(self, points: Array) -> Tensor:
         return self._look.features(choose(self._case.voxels_at(points), _SAMPLES, self._rng))
+
+    def _sample_far(self) -> Tensor:
+        """From anywhere in the head where the prior is against tumour."""
+        head = self._case.head
+        indices = self._rng.integers(head.shape, size=(3 * _SAMPLES, 3))
+        indices = indices[head[*indices.T]]
+        cells, near = self._lattice.nearest(self._case.working.to_world(indices))
+        near[near] = self._prior[*cells.T] >= _FAR
+        return self._look.features(indices[~near][:_SAMPLES])
 
     def _sample_lattice(self, mask: Array) -> Tensor:
         indices = choose(indices_of(mask & self._head), _SAMPLES, self._rng)
@@ -132,26 +141,30 @@ class Extent:
         return fill_holes(dilate(core, 3, within=likely)), scores
 
     def _refine(self, coarse: Array, scores: Array) -> Array:
-        grid, head = self._case.working.crop(self.box), self._case.head[self.box]
+        """Narrows `box` to the outline, and gives its voxels there."""
+        near = dilate(coarse, 2)
+        part = bounding_box(near)
+        deep = erode(coarse, 1 if self._solid else 3)[part]
+        self.box = tuple(
+            slice(whole.start + 2 * cells.start, min(whole.start + 2 * cells.stop, whole.stop))
+            for whole, cells in zip(self.box, part, strict=True)
+        )
+        head = self._case.head[self.box]
+        if not head.size:
+            return head
 
         def enlarged(array: Array) -> Array:
-            doubled = array.repeat(2, 0).repeat(2, 1).repeat(2, 2)
-            return doubled[tuple(map(slice, head.shape))]
+            blocks = array.repeat(2, 2).repeat(2, 1).repeat(2, 0)
+            return blocks[tuple(map(slice, head.shape))] & head
 
         scores = np.where(coarse, np.maximum(scores, 0.1), np.where(scores > 0, -1, scores))
-        # One more lattice voxel on each far side, so that the last fine voxels have two neighbours.
-        lattice = Grid(tuple(size + 1 for size in scores.shape), self._lattice.affine)
-        fine = resample(np.pad(scores, (0, 1), "edge"), lattice, grid, linear=True)
-        deep = enlarged(erode(coarse, 1 if self._solid else 3)) & head
-        border = enlarged(dilate(coarse, 2)) & head & ~deep
-        indices = indices_of(border)
-        prior = (
-            self._lesion.prior(grid.to_world(indices))
-            + _BRIGHT_ODDS * self._bright[*(indices // 2).T]
-        )
-        others = fine[border] + prior
+        others = doubled((scores + self._marks + _BRIGHT_ODDS * self._bright)[part], head.shape)
+        others += self._lesion.verdict(self._case.working.crop(self.box))
+        inner, border = enlarged(deep), enlarged(near[part] & ~deep)
         # A voxel's own looks are asked only where they could turn the verdict.
-        own, doubtful = np.sign(others) * _SUREST, np.abs(others) < _SUREST
-        own[doubtful] = self.resemblance(self._look.features(indices[doubtful] + self._corner))
-        fine[border] = (others + own) / 2
-        return np.asarray(deep | (border & (smooth(fine, 0.8) > 0)))
+        doubtful = border & (np.abs(others) < _SUREST)
+        asked = thinned(doubtful)
+        own = np.copysign(np.float32(_SUREST), others) * ~doubtful
+        indices = indices_of(asked) + [part.start for part in self.box]
+        own[asked] = THINNING * self.resemblance(self._look.features(indices))
+        return np.asarray(inner | (border & (smooth(others + own, 0.8) > 0)))

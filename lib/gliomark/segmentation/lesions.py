@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from gliomark.cases.geometry import Array
+from gliomark.cases.geometry import Array, Grid
 from gliomark.marks.ellipse import Ellipse
 from gliomark.marks.marks import Marks
 from gliomark.marks.weak import OUTER
@@ -34,7 +34,10 @@ class Lesion(Protocol):
         """Points near the lesion that are very likely not."""
 
     def prior(self, points: Array) -> Array:
-        """The log-odds (N,) of tumour from position alone."""
+        """The log-odds (N,) of tumour from position alone. They vary slowly."""
+
+    def verdict(self, grid: Grid) -> Array | float:
+        """What a network adds to the log-odds, on a part of the working grid."""
 
     def reach(self, share: float = 1) -> tuple[Array, float]:
         """Points, and a margin in mm round them beyond which the lesion cannot go.
@@ -61,6 +64,9 @@ class Circled:
 
     def prior(self, points: Array) -> Array:
         return np.asarray(np.minimum(5 * (1.05 - self.scale(points)), 1.5))
+
+    def verdict(self, grid: Grid) -> float:
+        return 0
 
     def reach(self, share: float = 1) -> tuple[Array, float]:
         points, scale = [self.strokes], 1 + share * (_REACH - 1)
@@ -121,6 +127,9 @@ class Scribbled:
         healthy = np.minimum(distance_to(self.background, points), 1.5 * self._size())
         nearer = (healthy - tumour) / (healthy + tumour + 1)
         return np.asarray(3 * nearer - 2.5 * np.maximum(tumour / self._size() - 0.7, 0))
+
+    def verdict(self, grid: Grid) -> float:
+        return 0
 
     def reach(self, share: float = 1) -> tuple[Array, float]:
         return self.strokes, 2 * share * self._size()

@@ -1,15 +1,46 @@
 """Small operations on masks and score maps."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import cc3d
 import numpy as np
 import torch
-from scipy import ndimage
+from numpy.typing import ArrayLike
 
-from gliomark.cases.geometry import Array
+from gliomark.cases.geometry import Array, Box, Grid, bounding_box
+from gliomark.cases.separable import doubled
 
+LATTICE = (slice(None, None, 2),) * 3
+THINNING = 4
+_SKETCH_VOXELS = 6000
 _CELL_KEYS = np.array([2.0**32, 2.0**16, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """The N true voxels of a large mask, so that no step has to search it again."""
+
+    box: Box
+    """Round them, with a margin of one."""
+    mask: Array
+    """The part within the box."""
+    flat: Array
+    """(N,) their places in `mask.ravel()`."""
+
+    @classmethod
+    def of(cls, mask: Array) -> Self:
+        part = mask[box := bounding_box(mask, margin=1)].copy()
+        return cls(box, part, np.flatnonzero(part))
+
+    def read(self, volume: Array) -> Array:
+        """Their values (N,) in a volume of the large mask's shape."""
+        return volume[self.box][self.mask]
+
+    def write(self, volume: Array, values: ArrayLike) -> None:
+        volume[self.box][self.mask] = values
 
 
 def dilate(mask: Array, steps: int = 1, within: Array | None = None) -> Array:
@@ -28,28 +59,19 @@ def erode(mask: Array, steps: int = 1) -> Array:
     return ~dilate(~mask, steps)
 
 
-def smooth(scores: Array, sigma: float) -> Array:
-    return np.asarray(ndimage.gaussian_filter(scores, sigma, truncate=2))
-
-
 def parts_touching(mask: Array, seeds: Array) -> Array:
     """The face-connected parts of a mask that overlap the `seeds` mask."""
     parts, count = cc3d.connected_components(mask, connectivity=6, return_N=True)
     wanted = np.zeros(count + 1, bool)
     wanted[parts[seeds]] = True
     wanted[0] = False
-    return np.asarray(wanted[parts])
+    return wanted.take(parts)
 
 
 def fill_holes(mask: Array) -> Array:
     rim = np.ones_like(mask)
     rim[1:-1, 1:-1, 1:-1] = False
     return ~parts_touching(~mask, rim)
-
-
-def indices_of(mask: Array) -> Array:
-    """`np.argwhere`, which is several times slower on a volume."""
-    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1)
 
 
 def mask_of(indices: Array, shape: tuple[int, ...]) -> Array:
@@ -72,16 +94,19 @@ def distance_to(targets: Array, points: Array) -> Array:
     return torch.cat(least).add_(offsets.square().sum(1)).clamp_(min=0).sqrt_().numpy()
 
 
-def by_cell(measure: Callable[[Array], Array], points: Array, cell_mm: float) -> Array:
-    """`measure` of points (N, 3), taken only at the middles of the cells that they lie in."""
-    low = np.array([column.min() for column in points.T])
-    cells = ((points - low) / cell_mm).astype(np.intp).T
-    shape = [int(column.max()) + 1 for column in cells]
-    places, used = np.ravel_multi_index(tuple(cells), shape), np.zeros(shape, bool)
-    used.ravel()[places] = True
-    values = np.empty(used.shape, np.float32)
-    values[used] = measure(low + cell_mm * (indices_of(used) + 0.4))
-    return np.asarray(values.take(places))
+def sketched(measure: Callable[[Array], Array], grid: Grid) -> Array:
+    """A volume of a `measure` of points (N, 3) that varies slowly, from a few of its voxels."""
+    if math.prod(grid.shape) <= _SKETCH_VOXELS:
+        return measure(grid.to_world(np.indices(grid.shape).reshape(3, -1).T)).reshape(grid.shape)
+    lattice = Grid(tuple(size // 2 + 1 for size in grid.shape), grid.crop(LATTICE).affine)
+    return doubled(sketched(measure, lattice), grid.shape)
+
+
+def thinned(mask: Array) -> Array:
+    """One voxel in `THINNING`, evenly spread. Scaled by that and blurred, they stand for all."""
+    kept = np.zeros_like(mask)
+    kept[LATTICE], kept[1::2, 1::2, 1::2] = mask[LATTICE], mask[1::2, 1::2, 1::2]
+    return kept
 
 
 def choose(rows: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,9 +1,9 @@
 """The one function behind every way of asking for a label."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from os import PathLike
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, Grid, bounding_box, resample
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import ConflictError, InputError
-from gliomark.marks.ellipse_files import decode_ellipses, encode_ellipses
+from gliomark.marks.ellipse import Ellipse
+from gliomark.marks.ellipse_files import encode_ellipses
 from gliomark.marks.label import Label
 from gliomark.marks.marks import Marks
 from gliomark.marks.regions import Region
@@ -125,9 +126,7 @@ def _from_marks(
         fill_under_strokes(codes, mask_of(case.working.nearest(strokes.points)[0], codes.shape))
         draft = _corrected(case, marks, model, _Draft(codes, current.tissues), solid)
     elif marks.ellipses or (model and (on_automatic or not strokes.tumour)):
-        ellipses = encode_ellipses(marks.ellipses) if marks.ellipses else None
-        draft = _without_strokes(case, ellipses, model, solid)
-        draft = replace(draft, codes=draft.codes.copy())
+        draft = _without_strokes(case, marks.ellipses, model, solid)
         draft = _corrected(case, marks, model, draft, solid) if strokes else draft
     elif strokes.tumour:
         draft = _Draft.of(propose(case, marks, model, solid=solid))
@@ -167,15 +166,21 @@ def _corrected(case: Case, marks: Marks, model: Model | None, start: _Draft, sol
     return replace(new, codes=corrected(case, marks, start.codes, outlined, new.tumour_code))
 
 
-@lru_cache(4)
+_latest: WeakKeyDictionary[Case, tuple[object, _Draft]] = WeakKeyDictionary()
+
+
 def _without_strokes(
-    case: Case, ellipses: bytes | None, model: Model | None, solid: bool
+    case: Case, ellipses: tuple[Ellipse, ...], model: Model | None, solid: bool
 ) -> _Draft:
-    """Kept, because each further correction starts from it."""
-    if model and not ellipses:
-        return _Draft(segment_automatically(case, model), model.tissues, model.version)
-    drawn = decode_ellipses([("ellipses.json", ellipses or b"")])
-    return _Draft.of(propose(case, Marks(tuple(drawn)), model, solid=solid))
+    """A case's latest is kept while the case is, because each further correction starts from it."""
+    key, (kept, draft) = (encode_ellipses(ellipses), model, solid), _latest.get(case, (None, None))
+    if draft is None or kept != key:
+        if model and not ellipses:
+            draft = _Draft(segment_automatically(case, model), model.tissues, model.version)
+        else:
+            draft = _Draft.of(propose(case, Marks(ellipses), model, solid=solid))
+        _latest[case] = key, draft
+    return replace(draft, codes=draft.codes.copy())
 
 
 def _keep_detail(result: Array, current: Array, round_trip: Array) -> Array:

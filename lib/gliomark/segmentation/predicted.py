@@ -1,28 +1,28 @@
 """A marked lesion as a promptable network sees it: the starting point for this case's FLIM."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.cases.geometry import Array, Box, Grid, indices_of, resample
 from gliomark.marks.marks import Marks
 from gliomark.networks.promptable import Promptable, tumour_odds, voxels_of
-from gliomark.segmentation.lesions import Lesion, lesions_of
+from gliomark.segmentation.lesions import Lesion
 from gliomark.segmentation.masks import (
-    by_cell,
+    LATTICE,
+    Voxels,
     choose,
     dilate,
     erode,
-    indices_of,
     mask_of,
     parts_touching,
 )
+from gliomark.segmentation.window import look_round
 
-_CONTEXT_MM, _FREEDOM_MM = 8, 14
-# Most lesions end within this share of their reach. The network looks further if one does not.
-_FIRST_REACH, _STRAY_CELLS = 0.35, 12
+_FREEDOM_MM = 14
 # A network that finds less of the marked tumour than this has never seen its like.
 _TRUSTED = 0.3
 # One that finds more than this has been told what it expected, and its samples need no refitting.
@@ -44,37 +44,20 @@ class Prediction:
 
     @classmethod
     def of(cls, case: Case, marks: Marks, network: Promptable, also: Array | None) -> Self:
-        """Wherever the marks can reach, and round the mask `also`."""
-        lesions = lesions_of(marks)
-        for share in (_FIRST_REACH, 1):
-            reaches = [lesion.reach(share) for lesion in lesions]
-            boxes = [case.working.box_around(at, margin + _CONTEXT_MM) for at, margin in reaches]
-            if also is not None and also.any():
-                boxes.append(bounding_box(also, _CONTEXT_MM))
-            box = tuple(
-                slice(min(part.start for part in parts), max(part.stop for part in parts))
-                for parts in zip(*boxes or [(slice(0, 2),) * 3], strict=True)
-            )
-            cells, logits = network.cell_logits(case, marks, box)
-            if _at_the_edge(case, cells, (tumour_odds(logits) > 0).numpy()) <= _STRAY_CELLS:
-                break
+        """Round the marked lesions, and round the mask `also`."""
+        cells, logits = look_round(case, marks, network, also)
         logits = network.refined(case, cells, logits)
         return cls(voxels_of(case, cells), tumour_odds(logits).numpy(), logits[1:].numpy())
 
-    def tissue_logits(self, tumour: Array) -> Array:
-        """(3, N), for each true voxel of a mask. One beyond the box is like the nearest within."""
-        indices = indices_of(tumour) - [part.start for part in self.box]
-        return np.asarray(self._tissues[:, *indices.clip(0, np.array(self.odds.shape) - 1).T])
-
-
-def _at_the_edge(case: Case, cells: Box, likely: Array) -> int:
-    """How many likely cells lie on those faces of their box that cut through the scan."""
-    return sum(
-        int(np.count_nonzero(likely.take(end, axis)))
-        for axis, (part, count) in enumerate(zip(cells, case.coarse.shape, strict=False))
-        for end, is_inner in ((0, part.start > 0), (-1, part.stop < count))
-        if is_inner
-    )
+    def tissue_logits(self, tumour: Voxels) -> Array:
+        """(3, N). A voxel beyond the box is like the nearest within."""
+        x, y, z = (
+            (np.arange(own.start, own.stop) - part.start).clip(0, size - 1)
+            for own, part, size in zip(tumour.box, self.box, self.odds.shape, strict=True)
+        )
+        _, rows, columns = self.odds.shape
+        places = (x[:, None] * rows + y)[..., None] * columns + z
+        return self._tissues.reshape(3, -1).take(places.take(tumour.flat), axis=1)
 
 
 class Predicted:
@@ -85,30 +68,39 @@ class Predicted:
     def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
         self._grid, self._lesion = case.working.crop(prediction.box), lesion
         self._odds = prediction.odds
-        self._lattice = self._grid.crop((slice(None, None, 2),) * 3)
-        self._head = case.head[prediction.box][::2, ::2, ::2]
-        likely = (self._odds[::2, ::2, ::2] > 0) & self._head
+        # Raised, so that the zeros beyond the box stand for certain background.
+        self._verdict = _NETWORK * (self._odds.clip(-_SUREST, _SUREST) + _SUREST)
+        self._lattice = self._grid.crop(LATTICE)
+        self._head = case.head[prediction.box][LATTICE]
+        likely = (self._odds[LATTICE] > 0) & self._head
         seeds = mask_of(self._lattice.nearest(lesion.inside())[0], likely.shape) & self._head
         self._found = parts_touching(likely, seeds)
         agreement = likely[seeds].mean() if seeds.any() else 0
         self.trusted, self.rounds = bool(agreement > _TRUSTED), 2 * int(agreement < _AGREED)
 
     def inside(self) -> Array:
+        return self._inside
+
+    def outside(self) -> Array:
+        return self._outside
+
+    @cached_property
+    def _inside(self) -> Array:
         marked = self._lesion.inside()
         marked = marked[self._at(marked) > _RULED_OUT]
         return np.concatenate([marked, self._points(erode(self._found), max(len(marked), 100))])
 
-    def outside(self) -> Array:
+    @cached_property
+    def _outside(self) -> Array:
         margin = dilate(self._found, 2)
         ring = self._points(dilate(margin, 5) & ~margin & self._head, 1000)
         return np.asarray(ring[self._lesion.prior(ring) < 0])
 
     def prior(self, points: Array) -> Array:
-        odds = _NETWORK * self._at(points).clip(-_SUREST, _SUREST)
-        # Distances from strokes are costly, and the network gives the detail.
-        slow = self._lesion.open_ended and len(points)
-        own = by_cell(self._lesion.prior, points, 4) if slow else self._lesion.prior(points)
-        return np.asarray(odds + _MARKS * own.clip(-8))
+        return np.asarray(_MARKS * self._lesion.prior(points).clip(-8))
+
+    def verdict(self, grid: Grid) -> Array:
+        return resample(self._verdict, self._grid, grid) - np.float32(_NETWORK * _SUREST)
 
     def reach(self, share: float = 1) -> tuple[Array, float]:
         points = self._lattice.to_world(indices_of(self._found))

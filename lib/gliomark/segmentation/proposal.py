@@ -10,9 +10,10 @@ from gliomark.marks.marks import Marks
 from gliomark.marks.regions import TISSUES, Region
 from gliomark.networks.model import Model
 from gliomark.networks.promptable import Promptable
-from gliomark.segmentation.automatic import predict
-from gliomark.segmentation.composition import likeliest_tissues, with_priors
+from gliomark.segmentation.automatic import predict, tissue_logits
+from gliomark.segmentation.composition import likeliest, likeliest_tissues, with_priors
 from gliomark.segmentation.from_marks import Growth, grow
+from gliomark.segmentation.masks import Voxels
 from gliomark.segmentation.predicted import Prediction
 from gliomark.segmentation.tissues import stroke_evidence, tissue_scores
 
@@ -35,22 +36,22 @@ def propose(
     if model and isinstance(model.network, Promptable):
         prediction = Prediction.of(case, marks, model.network, also)
     growth = grow(case, marks, prediction, solid=solid)
-    tumour = growth.tumour if also is None else growth.tumour | also
+    tumour = Voxels.of(growth.tumour if also is None else growth.tumour | also)
     marked = marks.scribbles.of(TISSUES)
     several = len(np.unique(marked.regions)) > 1
-    codes, used = np.zeros(tumour.shape, np.uint8), prediction is not None
+    codes, used = np.zeros(case.head.shape, np.uint8), prediction is not None
     if model and model.tissues and (prediction or not several):
         if prediction:
             logits = prediction.tissue_logits(tumour)
         else:
-            logits = np.log(predict(case, model)[1:, tumour] + 1e-9)
+            logits = tissue_logits(predict(case, model), tumour)
         logits, used = with_priors(case, logits, tumour), True
         if several:
             logits = stroke_evidence(case, growth.look, tumour, marked, logits)
-        codes[tumour] = likeliest_tissues(logits)
+        tumour.write(codes, likeliest_tissues(logits))
     elif marked:
-        codes[tumour] = tissue_scores(case, growth.look, tumour, marked).argmax(axis=0) + 1
+        tumour.write(codes, likeliest(tissue_scores(case, growth.look, tumour, marked)))
     else:
-        codes[tumour] = Region.WHOLE_TUMOR
+        tumour.write(codes, Region.WHOLE_TUMOR)
     tissues = bool(marked or (model and model.tissues))
     return Proposal(codes, tissues, growth, prediction, model.version if model and used else None)

@@ -5,22 +5,25 @@ from functools import partial
 import numpy as np
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box, bounding_box
+from gliomark.cases.geometry import Array, Box, indices_of
+from gliomark.cases.separable import smooth
 from gliomark.cases.sequences import Sequence
 from gliomark.marks.regions import Region
 from gliomark.marks.scribbles import Scribbles
-from gliomark.segmentation.appearance import Appearance, Perceptron
+from gliomark.segmentation.appearance import Appearance
 from gliomark.segmentation.masks import (
-    by_cell,
+    THINNING,
+    Voxels,
     choose,
     dilate,
     distance_to,
     erode,
     fill_holes,
-    indices_of,
-    smooth,
+    sketched,
+    thinned,
     with_neighbours,
 )
+from gliomark.segmentation.perceptron import Perceptron
 
 # T1ce above normal brain, in robust standard deviations.
 _ENHANCING = 2.5
@@ -28,7 +31,7 @@ THOROUGH_VOXELS = 300
 
 
 def stroke_evidence(
-    case: Case, look: Appearance, tumour: Array, strokes: Scribbles, logits: Array
+    case: Case, look: Appearance, tumour: Voxels, strokes: Scribbles, logits: Array
 ) -> Array:
     """A network's logits (3, N), joined with what the strokes show of this case's tissues.
 
@@ -44,8 +47,8 @@ def _behind_best(logits: Array, most: float) -> Array:
     return np.asarray((logits - logits.max(axis=0, initial=-np.inf)).clip(-most))
 
 
-def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribbles) -> Array:
-    """Logits (3, N) of the tissues, for each true voxel of `tumour`.
+def tissue_scores(case: Case, look: Appearance, tumour: Voxels, strokes: Scribbles) -> Array:
+    """Logits (3, N) of the tissues of these voxels.
 
     With two or more tissues marked, a tissue left unmarked is taken to be absent.
     """
@@ -53,10 +56,9 @@ def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribble
         int(r): with_neighbours(strokes.points[strokes.regions == r])
         for r in np.unique(strokes.regions)
     }
-    if not tumour.any():
+    if not tumour.flat.size:
         return np.empty((3, 0), np.float32)
-    box = bounding_box(tumour, margin=1)
-    mask = tumour[box]
+    box, mask = tumour.box, tumour.mask
     if len(marked) == 1:
         for region, typical in _typical_points(case, box, mask).items():
             # Marked points are repeated, so that they are not lost among the typical ones.
@@ -74,17 +76,24 @@ def tissue_scores(case: Case, look: Appearance, tumour: Array, strokes: Scribble
     # A tissue with few marked voxels is mostly a small one, so classes are only partly balanced.
     perceptron.fit(features, classes, counts[classes] ** -0.5, steps=80, decay=1e-3)
 
-    indices = indices_of(mask) + [part.start for part in box]
-    logits = perceptron.scores(look.features(indices))
-    logits = _behind_best(logits, 6)
-    places = case.working.to_world(indices)
-    scores = np.full((3, len(indices)), -np.inf, np.float32)
-    for region, own, held in zip(marked, logits, points, strict=True):
-        volume = np.zeros(mask.shape, np.float32)
+    asked, grid = thinned(mask), case.working.crop(box)
+    logits = perceptron.scores(look.features(indices_of(asked) + [part.start for part in box]))
+    logits, places = _behind_best(logits, 6), np.flatnonzero(asked)
+    scores = np.full((3, len(tumour.flat)), -np.inf, np.float32)
+    scores[regions[0] - 1] = 0  # The others are relative to it.
+    for tissue, own, held in zip(regions[1:], logits[1:], points[1:], strict=True):
         # Edema and non-enhancing core can look alike, and then the nearer stroke decides.
-        volume[mask] = own - 2.5 * np.log1p(by_cell(partial(distance_to, held), places, 4) / 8)
-        scores[region - 1] = smooth(volume, 0.9)[mask]
+        nearer = sketched(partial(_nearer, held, points[0]), grid).take(places)
+        volume = np.zeros(mask.shape, np.float32)
+        volume.ravel()[places] = THINNING * (own - logits[0] + nearer)
+        scores[tissue - 1] = smooth(volume, 0.9).take(tumour.flat)
     return scores
+
+
+def _nearer(stroke: Array, other: Array, points: Array) -> Array:
+    """Log-odds (N,) for one stroke's tissue against another's, from their distances."""
+    near, far = (distance_to(targets, points) + 8 for targets in (stroke, other))
+    return np.asarray(2.5 * np.log(far / near))
 
 
 def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:

@@ -6,10 +6,11 @@ import cc3d
 import numpy as np
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array
+from gliomark.cases.geometry import Array, indices_of
+from gliomark.cases.separable import smooth
 from gliomark.segmentation.appearance import Appearance
 from gliomark.segmentation.extent import Extent
-from gliomark.segmentation.masks import dilate, indices_of, smooth
+from gliomark.segmentation.masks import dilate
 
 _STEP = 4
 _SMALLEST_ML = 1.0

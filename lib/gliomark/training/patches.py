@@ -62,7 +62,8 @@ class Sampler:
             # Marks are simulated on the CPU, and this is the one copy to it.
             maps = torch.stack(list(to_mark.values())).cpu().numpy()
             for number, (codes, outside) in zip(to_mark, maps, strict=True):
-                inputs[number, HINT_CHANNELS] = self._hints(codes, outside, inputs.device)
+                shown = self._hints(codes, outside, inputs.device)
+                inputs[number, HINT_CHANNELS][: len(shown)] = shown
         return inputs, torch.stack(targets)
 
     def _on_lesion(self, volume: Volume) -> tuple[Patch, Tensor]:

@@ -11,8 +11,9 @@ from torch import Tensor
 from gliomark.cases.case import Case
 from gliomark.cases.geometry import Array, bounding_box
 from gliomark.cases.normalise import AIR
+from gliomark.cases.separable import smooth
 from gliomark.marks.regions import Region
-from gliomark.segmentation.masks import dilate, erode, smooth
+from gliomark.segmentation.masks import dilate, erode
 from gliomark.training.targets import Target
 
 # Intensities are held in bytes, in steps of a 16th of a standard deviation.

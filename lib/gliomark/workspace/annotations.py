@@ -87,7 +87,7 @@ class Annotations:
 
     def note_shown(self, case: Case, user: str, model_version: str | None) -> None:
         """Remember the model and the head behind a result that a user sees, for when they save."""
-        note = {"model_version": model_version, "head": case.head_measures()}
+        note = {"model_version": model_version, "head": case.head_measures}
         if note != self._shown(case.id, user):
             write_file(self._own("shown", case.id, user, ".json"), json.dumps(note).encode())
 
@@ -223,7 +223,7 @@ class Annotations:
             "user": user,
             "model_version": self.shown_model(case.id, user),
             "label_names": names,
-            "head": case.head_measures(),
+            "head": case.head_measures,
             **source,
         }
         files = {"record.json": json.dumps(record, indent=1).encode()}
@@ -271,7 +271,7 @@ class Annotations:
 
 
 def _fits(record: dict[str, Any], case: Case) -> bool:
-    return np.allclose(record["head"], case.head_measures(), rtol=0, atol=2)
+    return np.allclose(record["head"], case.head_measures, rtol=0, atol=2)
 
 
 def _checked(case_id: str) -> str:

@@ -39,7 +39,7 @@ def _display(app: App, signed_in: SignedIn, image: str, key: str = "") -> Displa
 def _key(app: App, display: Display, signed_in: str | None) -> str:
     """The page's marks count voxels, so they hold only while the head and its grid do."""
     case, grid = display.case, display.grid
-    place = grid.shape, grid.affine.round(3).tolist(), case.head_measures()
+    place = grid.shape, grid.affine.round(3).tolist(), case.head_measures
     # The browser keeps unsaved marks under this, and its next user must not get them.
     identity = repr((str(app.store.workspace.path), case.id, place, signed_in))
     return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
