@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from gliomark.cases.dataset import IMAGE_FOLDERS
-from gliomark.cases.geometry import Array, Grid, as_canonical, bounding_box, resample
+from gliomark.cases.geometry import Array, Grid, as_canonical, bounding_box, repeated, resample
 from gliomark.cases.holes import without_holes
 from gliomark.cases.images import Image, read_image
 from gliomark.cases.inspection import misplaced, shows_skull
@@ -75,9 +75,14 @@ class Case:
         return opposite(self.image[..., Sequence.FLAIR.channel], self.head)
 
     @cached_property
-    def asymmetry(self) -> Array:
-        """(X, Y, Z) float16: FLAIR's excess over the other hemisphere. Zero without FLAIR."""
+    def coarse_asymmetry(self) -> Array:
+        """FLAIR's excess over `opposite`, as float16. Zero without FLAIR."""
         return asymmetry(self.image[..., Sequence.FLAIR.channel], self.opposite)
+
+    @cached_property
+    def asymmetry(self) -> Array:
+        """`coarse_asymmetry` for each voxel."""
+        return repeated(self.coarse_asymmetry, self.head.shape)
 
     @cached_property
     def head_measures(self) -> list[float]:

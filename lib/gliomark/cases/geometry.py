@@ -137,6 +137,11 @@ def indices_of(mask: Array) -> Array:
     return np.array([rest, *indices[::-1]]).T
 
 
+def repeated(cells: Array, shape: tuple[int, ...]) -> Array:
+    """A volume of this shape, in which each cell covers 2×2×2 voxels."""
+    return np.asarray(cells.repeat(2, 2).repeat(2, 1).repeat(2, 0)[tuple(map(slice, shape))])
+
+
 def resample(array: Array, source: Grid, target: Grid, *, linear: bool = False) -> Array:
     """An array (X, Y, Z) on another grid: zero outside, nearest voxel unless `linear`."""
     mapping = np.linalg.solve(source.affine, target.affine)

@@ -24,10 +24,8 @@ def opposite(scan: Array, head: Array) -> Array:
 
 
 def asymmetry(scan: Array, other_side: Array) -> Array:
-    """The excess, float16 and never negative, of a scan (X, Y, Z) over its `opposite`."""
-    excess = (_brightness(scan) - other_side).clip(0).astype(np.float16)
-    enlarged = excess.repeat(2, 0).repeat(2, 1).repeat(2, 2)
-    return np.asarray(enlarged[tuple(map(slice, scan.shape))])
+    """The excess, float16 and never negative, of a scan's 2 mm cells over their `opposite`."""
+    return np.asarray((_brightness(scan) - other_side).clip(0), np.float16)
 
 
 def _brightness(scan: Array) -> Array:

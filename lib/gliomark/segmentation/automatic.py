@@ -4,7 +4,7 @@ import cc3d
 import numpy as np
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, bounding_box
+from gliomark.cases.geometry import Array, bounding_box, indices_of
 from gliomark.cases.sequences import Sequence
 from gliomark.errors import InputError
 from gliomark.marks.regions import Region
@@ -39,7 +39,9 @@ def find_tumour(case: Case, probabilities: Array) -> Array:
     core = likely & (certainty >= 0.8 * certainty[likely].max())
     parts = cc3d.connected_components(core, connectivity=6)
     # False alarms are mostly structures that are bright in both hemispheres.
-    weights = certainty[core] ** 4 * (case.asymmetry[box][core].astype(np.float32) + 0.03) ** 2
+    cells = (indices_of(core) + [part.start for part in box]) // 2
+    asymmetry = case.coarse_asymmetry[*cells.T].astype(np.float32)
+    weights = certainty[core] ** 4 * (asymmetry + 0.03) ** 2
     weights *= case.working.voxel_ml
     evidence, sizes = np.bincount(parts[core], weights), np.bincount(parts[core])
     density = evidence / np.maximum(sizes, 1)

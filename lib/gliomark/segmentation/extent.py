@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, Box, bounding_box, indices_of
+from gliomark.cases.geometry import Array, Box, bounding_box, indices_of, repeated
 from gliomark.cases.separable import doubled, smooth
 from gliomark.cases.sequences import Sequence
 from gliomark.segmentation.appearance import Appearance
@@ -153,14 +153,10 @@ class Extent:
         if not head.size:
             return head
 
-        def enlarged(array: Array) -> Array:
-            blocks = array.repeat(2, 2).repeat(2, 1).repeat(2, 0)
-            return blocks[tuple(map(slice, head.shape))] & head
-
         scores = np.where(coarse, np.maximum(scores, 0.1), np.where(scores > 0, -1, scores))
         others = doubled((scores + self._marks + _BRIGHT_ODDS * self._bright)[part], head.shape)
         others += self._lesion.verdict(self._case.working.crop(self.box))
-        inner, border = enlarged(deep), enlarged(near[part] & ~deep)
+        inner, border = (repeated(mask, head.shape) & head for mask in (deep, near[part] & ~deep))
         # A voxel's own looks are asked only where they could turn the verdict.
         doubtful = border & (np.abs(others) < _SUREST)
         asked = thinned(doubtful)

@@ -4,7 +4,6 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +24,7 @@ from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.selection.queue import Holds
 from gliomark.server.catalogue import Catalogue
 from gliomark.server.drafts import save_with_drafts
+from gliomark.server.memory import in_turn
 from gliomark.server.parameters import Params, Upload
 from gliomark.server.standby import Standby
 from gliomark.server.view import View
@@ -34,8 +34,6 @@ from gliomark.workspace.workspace import Workspace
 
 DRAFT = "draft_"
 READABLE_TAGS = (*Tag, "weak", DRAFT + Tag.ELLIPSES, DRAFT + Tag.SCRIBBLES)
-# More at once would only share the same cores.
-_workers = ThreadPoolExecutor(2)
 
 
 class RefusedError(InputError):
@@ -56,7 +54,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         """Do an annotator's work, before which background scoring gives way."""
         self.holds.renew(case, user)
         self.last_marked = time.monotonic()
-        return _workers.submit(segment).result()
+        return in_turn(segment)
 
     def name(self) -> str:
         return self.catalogue.studies.name
@@ -146,7 +144,7 @@ class CaseDatastore(Datastore):  # type: ignore[misc]
         if kind == Tag.ELLIPSES and marks.ellipses:
             return encode_ellipses([ellipse.moved(view.outward) for ellipse in marks.ellipses])
         if kind == "weak" and marks.ellipses:
-            weak = checked_weak_labels(case, marks, grid, grow(case, marks))
+            weak = checked_weak_labels(case, marks, grid, in_turn(lambda: grow(case, marks)))
             return encode_image(weak, shown, ".nii.gz", {"foreground": 1, "background": 2})
         raise NotFoundError(f"{case.id} has no {'ellipses' if kind == 'weak' else label_tag}.")
 

@@ -9,7 +9,7 @@ from gliomark.cases.case import Case, read_case
 from gliomark.cases.studies import CaseFiles
 from gliomark.errors import InputError
 
-# Eight adult heads: four annotators' cases, and their next ones. What is derived adds two thirds.
+# Eight adult heads: four annotators' cases, and their next ones. What is derived adds half.
 IMAGE_BYTES = 220e6
 _MOST_QUEUED = 4
 
@@ -59,7 +59,7 @@ class OpenCases:
     def get_ready(self, files: CaseFiles) -> Case:
         """`get`, with all that a first mark needs worked out."""
         case = self.get(files)
-        _ = case.coarse, case.asymmetry
+        _ = case.coarse, case.coarse_asymmetry
         return case
 
     def open_soon(self, files: CaseFiles) -> None:

@@ -17,6 +17,7 @@ from gliomark.selection.informative import Ranking
 from gliomark.selection.queue import candidates
 from gliomark.selection.stored import read_score, write_score
 from gliomark.server.datastore import CaseDatastore
+from gliomark.server.memory import in_turn
 from gliomark.server.priority import lower_thread
 from gliomark.workspace.workspace import scattered
 
@@ -96,7 +97,9 @@ class Scorer(ScoringMethod):  # type: ignore[misc]
         """The stored score, or else a new one if the case is `opened`."""
         scores = self._current()
         stored = self._recall(files, scores)
-        return stored if stored or not opened else self._assess(files, opened, scores)
+        if stored or not opened:
+            return stored
+        return in_turn(lambda: self._assess(files, opened, scores))
 
     def _recall(self, files: CaseFiles, scores: _Scores) -> Assessment | None:
         if assessment := read_score(self._store.workspace, files, scores.model):

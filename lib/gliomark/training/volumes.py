@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gliomark.cases.case import Case
-from gliomark.cases.geometry import Array, bounding_box
+from gliomark.cases.geometry import Array, bounding_box, repeated
 from gliomark.cases.normalise import AIR
 from gliomark.cases.separable import smooth
 from gliomark.marks.regions import Region
@@ -77,8 +77,7 @@ class Volume:
         tumour = (target != 0) & (target != Region.BACKGROUND)
         lesion, box = np.zeros_like(target), bounding_box(tumour, margin=8)
         lesion[box] = 255 * smooth(dilate(tumour[box], 3).astype(np.float32), 1.5)
-        opposite = (case.opposite * _STEPS).round().astype(np.uint8)
-        opposite = opposite.repeat(2, 0).repeat(2, 1).repeat(2, 2)[tuple(map(slice, target.shape))]
+        opposite = repeated((case.opposite * _STEPS).round().astype(np.uint8), target.shape)
         maps = np.zeros(fine.shape, np.uint8)
         maps[..., 1] = Region.BACKGROUND
         inner = erode(case.head, 2)

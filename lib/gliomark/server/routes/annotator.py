@@ -17,6 +17,7 @@ from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.segmentation.pipeline import segment_case
 from gliomark.server.annotator.display import Display, PageMarks
 from gliomark.server.annotator.worklist import state_of, worklist
+from gliomark.server.memory import in_turn
 from gliomark.server.parameters import parse_json
 from gliomark.server.routes.common import App, JsonBody, SignedIn, User
 from gliomark.validation import validated
@@ -134,7 +135,8 @@ def label(
 def weak(display: Shown, body: JsonBody) -> Response:
     case, marks = display.case, display.from_page(validated(PageMarks, body))
     marks.check(case)
-    return _voxels(checked_weak_labels(case, marks, display.grid, grow(case, marks)), {})
+    growth = in_turn(lambda: grow(case, marks))
+    return _voxels(checked_weak_labels(case, marks, display.grid, growth), {})
 
 
 @router.put("/work")
