@@ -24,6 +24,7 @@ import numpy as np
 import psutil
 
 from benchmarks import data
+from benchmarks.memory import peak_gb
 from benchmarks.server import Server, running
 from gliomark import Workspace, load_ellipses
 from gliomark.workspace.annotations import Tag
@@ -127,6 +128,7 @@ def main() -> None:
                     soak.over.set()
             for future in work:
                 future.result()
+            peak = peak_gb(process.pid)
         stored = Counter(
             (case, record["user"])
             for case in cases
@@ -145,7 +147,7 @@ def main() -> None:
         )
     print(
         f"\n{len(soak.accepted)} labels accepted, {lost} lost, {len(soak.models)} models promoted, "
-        f"{len(soak.errors)} errors",
+        f"{len(soak.errors)} errors, a peak of {peak:.2f} GB",
         *soak.errors,
         sep="\n",
     )
