@@ -2,7 +2,6 @@
 
 import io
 import json
-import socket
 import subprocess
 import time
 from collections.abc import Iterable
@@ -13,6 +12,8 @@ from typing import Self
 import httpx
 import pydicom
 
+from benchmarks.server import free_port
+
 USER, PASSWORD = "reader", "pass word@1"
 
 
@@ -20,8 +21,7 @@ class Orthanc:
     """It keeps its files and its port when it is stopped and started again."""
 
     def __init__(self, folder: Path) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}/dicom-web"
         self.http = httpx.Client(
             base_url=f"http://127.0.0.1:{port}", auth=(USER, PASSWORD), trust_env=False, timeout=60

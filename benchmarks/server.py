@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import ssl
 import subprocess
 import sys
@@ -62,6 +63,11 @@ class Server:
         while (status := self.http.get("/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
             time.sleep(0.3)
         return dict(status)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _form(label: File | None, params: dict[str, Any]) -> dict[str, Any]:

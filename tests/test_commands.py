@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -11,6 +10,7 @@ import httpx
 import pytest
 
 import gliomark
+from benchmarks.server import free_port
 from gliomark.workspace.accounts import Accounts
 from tests.access import PASSWORD
 from tests.files import dice, read_as_slicer
@@ -130,8 +130,7 @@ def test_simulate_writes_every_round_and_a_plot(tmp_path, demo):
 
 
 def test_monai_labels_own_launcher_starts_the_app_with_its_guards(tmp_path, demo):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     # The launcher makes folders in the app's own.
     app = shutil.copytree(ROOT / "apps/gliomark", tmp_path / "app")
     command = [

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import gliomark
+from benchmarks.server import free_port
 from gliomark.networks.starter import load_starter
 from tests.cohorts import annotate
 
@@ -25,8 +26,7 @@ def folder(tmp_path_factory, demo):
         shutil.copytree(demo / "studies" / name, folder / "studies" / name)
     (folder / "studies/empty_flair.nii.gz").touch()
     annotate(gliomark.Workspace(folder / "workspace"), demo, ellipses=[1], dense=[2])
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     script = Path(__file__).with_name("distributed_script.py")

@@ -1,6 +1,7 @@
 """The starter, and learning from it. Real cases are scored with its held-out twin."""
 
 import json
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from gliomark.marks.marks import Marks
 from gliomark.networks.model import Model
 from gliomark.networks.starter import starter_record
 from gliomark.networks.unet import UNet
+from gliomark.segmentation import window
 from gliomark.segmentation.pipeline import segment_case
 from gliomark.simulation.campaign import Plan, split
 from gliomark.training.examples import Example
@@ -54,6 +56,21 @@ def test_with_no_workspace_an_ellipse_gives_tissues(demo, phantom):
 def test_every_kind_of_input_gives_three_tissues(real, segment):
     for marks in ({}, {"ellipses": real.ellipses[0]}, {"scribbles": real.scribbles}):
         assert min(scores(segment(real.case, **marks), real.truth).values()) > 0.78
+
+
+def test_the_network_looks_further_if_a_lesion_leaves_its_window(real, segment, monkeypatch):
+    expected = segment(real.case, scribbles=real.scribbles).label.codes != 0
+    monkeypatch.setattr(window, "_BRIGHT", np.inf)
+    monkeypatch.setattr(window, "_CONTEXT_MM", -6)
+    assert dice(segment(real.case, scribbles=real.scribbles).label.codes != 0, expected) > 0.96
+
+
+def test_segmenting_does_not_keep_a_case_in_memory(demo):
+    case = gliomark.load_case(demo / "studies/demo-1")
+    gliomark.segment(case, demo / "marks/demo-1/ellipses.json")
+    held = weakref.ref(case)
+    del case
+    assert held() is None
 
 
 def test_an_ellipse_segments_its_own_lesion_and_no_marks_finds_both(real, segment):

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -152,3 +154,16 @@ def test_kernels_move_as_under_torchs_own_muon():
         ours.step()
         theirs.step()
     assert (layer.weight.flatten(1) - matrix).norm() < 0.05 * (matrix - before).norm()
+
+
+def test_the_optimiser_goes_on_from_its_saved_state():
+    layer = torch.nn.Conv3d(4, 8, 3)
+    first, second = torch.randn(2, *layer.weight.shape)
+    layer.weight.grad, optimiser = first, KernelMuon(layer, weight_decay=0)
+    optimiser.step()
+    resumed = KernelMuon(twin := deepcopy(layer), weight_decay=0)
+    resumed.load_state_dict(deepcopy(optimiser.state_dict()))
+    layer.weight.grad, twin.weight.grad = second, second.clone()
+    optimiser.step()
+    resumed.step()
+    assert torch.equal(layer.weight, twin.weight)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -16,7 +15,7 @@ import numpy as np
 import psutil
 
 from benchmarks import data
-from benchmarks.server import Server
+from benchmarks.server import Server, free_port
 from gliomark.cases.geometry import Array
 from gliomark.cases.images import read_image
 
@@ -68,8 +67,7 @@ def _save(folder: Path, case: str, voxels: Array) -> None:
 def running_stock(studies: Path, folder: Path) -> Iterator[Server]:
     """It writes its log, models and caches into `folder`."""
     app = shutil.copytree(_HERE / "stock", folder / "app", dirs_exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [_ENVIRONMENT / "bin" / "python", "-m", "monailabel.main", "start_server"]
     command += ["--app", app, "--studies", studies, "--conf", "folder", folder]
     command += ["--host", "127.0.0.1", "--port", port]

@@ -1,6 +1,5 @@
 """Rows of time, memory and Dice."""
 
-import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ import httpx
 import numpy as np
 import psutil
 
-from benchmarks import data
+from benchmarks import data, memory
 from benchmarks.server import Server
 from gliomark.cases.images import decode_image, read_image
 
@@ -28,20 +27,17 @@ def scored(reply: httpx.Response, case: str) -> Result:
 
 def peak_gb(server: Server) -> float:
     """Of the server and its children, since it started or `forget_peak` was called."""
-    return sum(
-        int(re.findall(r"VmHWM:\s+(\d+)|$", path.read_text())[0] or 0) / 1e6
-        for path in _in_proc(server, "status")
-    )
+    return sum(map(memory.peak_gb, _processes(server)))
 
 
 def forget_peak(server: Server) -> None:
-    for path in _in_proc(server, "clear_refs"):
-        path.write_text("5")
+    for pid in _processes(server):
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
-def _in_proc(server: Server, name: str) -> list[Path]:
+def _processes(server: Server) -> list[int]:
     process = psutil.Process(server.process.pid)
-    return [Path(f"/proc/{p.pid}/{name}") for p in (process, *process.children(recursive=True))]
+    return [one.pid for one in (process, *process.children(recursive=True))]
 
 
 def row(work: str, by: str, results: Sequence[Result], memory_gb: float | None = None) -> None:

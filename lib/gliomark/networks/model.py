@@ -1,16 +1,16 @@
 """A trained network with what is known about it, and its file."""
 
-import json
 import pkgutil
 from dataclasses import dataclass
 from typing import Self
 
-import safetensors.torch
+import safetensors
 import torch
 
 from gliomark.errors import InputError
 from gliomark.networks.base import Network
 from gliomark.networks.device import best_device
+from gliomark.networks.tensor_files import decode_tensors, encode_tensors
 
 # A file names one of these keys and never a class, so loading it cannot run code.
 _ARCHITECTURES = {
@@ -38,18 +38,12 @@ class Model:
             "settings": self.network.settings,
             "tissues": self.tissues,
         }
-        tensors = {
-            _DESCRIPTION: torch.tensor(list(json.dumps(description).encode()), dtype=torch.uint8)
-        }
-        for name, tensor in _own_state(self.network).items():
-            tensors[name] = tensor.cpu().clone(memory_format=torch.contiguous_format)
-        return safetensors.torch.save(tensors)
+        return encode_tensors(_own_state(self.network), _DESCRIPTION, description)
 
     @classmethod
     def decode(cls, content: bytes, version: str) -> Self:
         try:
-            tensors = safetensors.torch.load(content)
-            description = json.loads(tensors.pop(_DESCRIPTION).numpy().tobytes())
+            tensors, description = decode_tensors(content, _DESCRIPTION)
             name = description["architecture"]
             network = pkgutil.resolve_name(f"{_ARCHITECTURES[name]}:{name}")(
                 **description["settings"]

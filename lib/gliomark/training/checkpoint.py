@@ -9,12 +9,13 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-import safetensors.torch
+import safetensors
 import torch
 from torch import Tensor
 
 from gliomark import distributed
 from gliomark.atomic import write_file
+from gliomark.networks.tensor_files import decode_tensors, encode_tensors
 from gliomark.training.options import Options
 from gliomark.training.progress import Progress
 from gliomark.training.recipe import Cohort, Recipe, merge_notes
@@ -89,11 +90,7 @@ class Checkpoint:
         tensors = {f"network/{key}": t for key, t in self._recipe.network.state_dict().items()}
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"{index}/{key}": tensor for key, tensor in moments.items()}
-        tensors[_STATE] = torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)
-        plain = {
-            k: t.cpu().clone(memory_format=torch.contiguous_format) for k, t in tensors.items()
-        }
-        write_file(self._path, safetensors.torch.save(plain))
+        write_file(self._path, encode_tensors(tensors, _STATE, state))
         with suppress(FileNotFoundError):  # Another run may be doing the same.
             for old in sorted(self._path.parent.iterdir(), key=lambda p: p.stat().st_mtime)[:-KEPT]:
                 old.unlink()
@@ -110,13 +107,12 @@ class Checkpoint:
 
     def _restore(self) -> None:
         try:
-            tensors = safetensors.torch.load(self._path.read_bytes())
+            tensors, state = decode_tensors(self._path.read_bytes(), _STATE)
         except FileNotFoundError:
             return
         except safetensors.SafetensorError:
             logger.warning("%s is damaged, so training starts afresh.", self._path)
             return
-        state = json.loads(tensors.pop(_STATE).numpy().tobytes())
         if not set(state["used"]) <= self._cohort.cases.keys():
             return  # It has learned from a case that has since been withdrawn.
         parts: dict[str, dict[str, Tensor]] = {}

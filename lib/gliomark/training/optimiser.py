@@ -24,13 +24,16 @@ class KernelMuon(torch.optim.AdamW):
         rest = [p for p in network.parameters() if p.shape[2:] != (3, 3, 3)]
         # The kernels are listed so that their gradients are cleared, and unscaled on a GPU.
         super().__init__([{"params": rest}, {"params": self._kernels}], weight_decay=weight_decay)
-        self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         rate, decay = (self.param_groups[1][key] for key in ("lr", "weight_decay"))
-        for kernel, momentum in zip(self._kernels, self._momenta, strict=True):
+        for kernel in self._kernels:
             assert kernel.grad is not None
+            if not (state := self.state[kernel]):
+                # AdamW loads no state that lacks a step.
+                state |= {"momentum": torch.zeros_like(kernel), "step": torch.zeros(())}
+            momentum = state["momentum"]
             ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM)
             update, kernel.grad = _orthogonal(ahead.flatten(1)), None
             # This scale gives the update the size of AdamW's.
