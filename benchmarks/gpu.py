@@ -15,9 +15,10 @@ from benchmarks import data
 from gliomark.cases.studies import find_cases
 from gliomark.networks.device import best_device
 from gliomark.training.auto import GPU_PATCHES, AutoRecipe
-from gliomark.training.engine import run_stage
+from gliomark.training.engine import Batch, run_stage
 from gliomark.training.options import Options
 from gliomark.training.recipe import Cohort
+from gliomark.training.replay import replaying
 
 
 def main() -> None:
@@ -37,12 +38,16 @@ def main() -> None:
         recipe = AutoRecipe(cohort, Options(steps=1), None)
         recipe.patches = GPU_PATCHES
         (stage,) = recipe.stages()
-    steps, ready = 30 if on_gpu else 2, stage.batch()
-    for title, timed in (
-        ("A training step on eight 112 mm patches", stage),
-        ("The same, on a batch that is ready", replace(stage, batch=lambda: ready)),
-    ):
+    steps, ready = 100 if on_gpu else 2, stage.batch()
+
+    def step(title: str, batch: Callable[[], Batch]) -> None:
+        timed = replace(stage, batch=batch)
         _row(title, partial(run_stage, recipe.network, timed, steps, np.inf, float), 3, steps)
+
+    step("A training step on eight 112 mm patches that are ready", lambda: ready)
+    step("The same, cutting each batch first", stage.batch)
+    with replaying(stage.batch, 0) as replayed:
+        step("The same, on the latest patches, while a thread cuts more", replayed)
 
 
 def _row(title: str, work: Callable[[], object], repeats: int, count: int = 1) -> None:

@@ -29,6 +29,13 @@ def test_each_model_learns_on_cuda(tmp_path, demo, model):
     assert gliomark.evaluate(result.label, demo / "labels/demo-6.nii.gz")["mean"]["WT"] > 0.8
 
 
+def test_a_run_against_the_clock_learns_from_replayed_patches(tmp_path, demo):
+    workspace = annotate(Workspace(tmp_path), demo, dense=[1, 2, 3])
+    gliomark.train(demo / "studies", workspace, minutes=0.6, start="scratch", promote="always")
+    result = gliomark.segment(demo / "studies/demo-6", workspace=workspace)
+    assert gliomark.evaluate(result.label, demo / "labels/demo-6.nii.gz")["mean"]["WT"] > 0.8
+
+
 def test_the_gpu_gives_the_label_of_the_cpu(demo, phantom):
     ellipses = gliomark.load_ellipses(demo / "marks/demo-1/ellipses.json")
     strokes = gliomark.load_scribbles(demo / "marks/demo-1/scribbles.nii.gz")

@@ -4,6 +4,7 @@ Marks are simulated on the targets as it trains, so that the network goes on fol
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import deepcopy
 
 from gliomark.networks.device import best_device
@@ -17,10 +18,13 @@ from gliomark.training.optimiser import KernelMuon
 from gliomark.training.options import Options
 from gliomark.training.patches import Sampler
 from gliomark.training.recipe import Cohort, Recipe
+from gliomark.training.replay import replaying
 from gliomark.training.volumes import Volume
 
 GPU_PATCHES, CPU_PATCHES = (8, 56), (3, 40)
 """How many make a batch, and their side in voxels of 2 mm."""
+REPLAYING = {"cuda"}
+"""The devices on which a step takes less time than cutting its patches."""
 
 
 class AutoRecipe(Recipe[Options]):
@@ -30,7 +34,7 @@ class AutoRecipe(Recipe[Options]):
         if start and not isinstance(start.network, Promptable):
             start = load_starter()
         self._cohort, self.start = cohort, start
-        self._steps = options.steps
+        self._steps, self._seed = options.steps, options.seed
         self.patches = GPU_PATCHES if best_device().type == "cuda" else CPU_PATCHES
         self._peak_rate = 6e-4 if start else 7e-3
         self.tissues = bool(start and start.tissues)
@@ -41,14 +45,17 @@ class AutoRecipe(Recipe[Options]):
         pool = self._cohort.pool(self._prepare, "marks or a label that can be read")
         if self._steps:
             pool.fill()  # Reading by the clock would make two runs with one seed differ.
-        yield Stage(
-            "patches",
-            Sampler(pool, self._cohort.rng, *self.patches, marked=0.65).batch,
-            cross_entropy_and_dice,
-            KernelMuon(self.network, weight_decay=0.05),
-            lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
-            settled=0 if self.start else 0.85,
-        )
+        cut = Sampler(pool, self._cohort.rng, *self.patches, marked=0.65).batch
+        replays = self.network.device.type in REPLAYING and not self._steps
+        with replaying(cut, self._seed) if replays else nullcontext(cut) as batch:
+            yield Stage(
+                "patches",
+                batch,
+                cross_entropy_and_dice,
+                KernelMuon(self.network, weight_decay=0.05),
+                lambda done: self._peak_rate * min(0.1 + done / 0.05, 1, 1.5 * (1 - done)),
+                settled=0 if self.start else 0.85,
+            )
 
     def _prepare(self, example: Example) -> Volume:
         self.tissues |= example.tissues
