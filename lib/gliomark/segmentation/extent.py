@@ -34,6 +34,7 @@ _SAMPLES = 600
 _SUREST, _FAR = 3.5, -1.5
 # FLAIR above normal brain, in robust standard deviations.
 _BRIGHT, _BRIGHT_ODDS = 1.7, 1.5
+_BORDER_ODDS = 0.5  # Raters give the doubtful rim to the tumour.
 
 type Samples = list[tuple[Tensor, float]]
 """Groups of features (N, F), each with the weight of the group as a whole."""
@@ -67,7 +68,8 @@ class Extent:
         # Elsewhere, no likeness could outweigh the prior.
         self._open = self._head & (self._prior > -_SUREST)
         self._features = look.features(2 * indices_of(self._open) + self._corner)
-        self._perceptron = Perceptron(self._features.shape[1], 2)
+        # A fit that is refitted to its own outline needs to be steadier, or its noise would grow.
+        self._perceptron = Perceptron(self._features.shape[1], 2, 1024 if lesion.rounds else 256)
         far = self._sample_far()
         tumour = [(self._sample(inside), 1.0), (self._sample_lattice(bright), 1.0)]
         marked = [(self._sample(lesion.outside()), 1.0), (self._sample(healthy), 1.0)]
@@ -154,7 +156,8 @@ class Extent:
             return head
 
         scores = np.where(coarse, np.maximum(scores, 0.1), np.where(scores > 0, -1, scores))
-        others = doubled((scores + self._marks + _BRIGHT_ODDS * self._bright)[part], head.shape)
+        scores += self._marks + _BRIGHT_ODDS * self._bright + _BORDER_ODDS
+        others = doubled(scores[part], head.shape)
         others += self._lesion.verdict(self._case.working.crop(self.box))
         inner, border = (repeated(mask, head.shape) & head for mask in (deep, near[part] & ~deep))
         # A voxel's own looks are asked only where they could turn the verdict.
@@ -163,4 +166,4 @@ class Extent:
         own = np.copysign(np.float32(_SUREST), others) * ~doubtful
         indices = indices_of(asked) + [part.start for part in self.box]
         own[asked] = THINNING * self.resemblance(self._look.features(indices))
-        return np.asarray(inner | (border & (smooth(others + own, 0.8) > 0)))
+        return np.asarray(inner | (border & (smooth(others + own, 0.7) > 0)))

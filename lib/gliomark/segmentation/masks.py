@@ -15,7 +15,7 @@ from gliomark.cases.separable import doubled
 
 LATTICE = (slice(None, None, 2),) * 3
 THINNING = 4
-_SKETCH_VOXELS = 6000
+_SKETCH_VOXELS = 12_000
 _CELL_KEYS = np.array([2.0**32, 2.0**16, 1])
 
 

@@ -7,7 +7,6 @@ from torch import Tensor
 from gliomark.cases.geometry import Array
 
 _HIDDEN, _RATE = 32, 0.03
-_BATCH = 256  # Small enough that NumPy's BLAS wakes no threads, which would compete with torch's.
 _CHUNK = 8192  # Rows whose hidden layer fits in the processor's cache.
 
 
@@ -18,7 +17,8 @@ class Perceptron:
     `torch.optim` would take several times as long as the arithmetic.
     """
 
-    def __init__(self, inputs: int, classes: int) -> None:
+    def __init__(self, inputs: int, classes: int, batch: int = 256) -> None:
+        self._batch = batch
         self._shapes = [(_HIDDEN, inputs), (_HIDDEN, 1), (classes, _HIDDEN), (classes, 1)]
         self._ends = np.cumsum([rows * columns for rows, columns in self._shapes])
         self._rng = np.random.default_rng(0)
@@ -32,14 +32,14 @@ class Perceptron:
         (w1, b1, w2, b2), (dw1, db1, dw2, db2) = map(self._layers, (self._flat, gradient))
         samples, targets = features.numpy(), np.eye(len(b2), dtype=np.float32)[:, classes]
         # Evenly spaced draws give each batch its share of every class.
-        spaced = (np.arange(_BATCH) + self._rng.random((steps, 1))) / _BATCH
+        spaced = (np.arange(self._batch) + self._rng.random((steps, 1))) / self._batch
         batches = np.searchsorted(np.cumsum(weights)[:-1], spaced * weights.sum())
-        ones = np.ones((_BATCH, 1), np.float32)
+        ones = np.ones((self._batch, 1), np.float32)
         for step, batch in enumerate(batches, 1):
             rows = samples.take(batch, 0)
             hidden = np.maximum(w1 @ rows.T + b1, 0)
             odds = np.exp((w2 @ hidden + b2).clip(-30, 30))
-            error = (odds / odds.sum(0) - targets.take(batch, 1)) / _BATCH
+            error = (odds / odds.sum(0) - targets.take(batch, 1)) / self._batch
             inner = (w2.T @ error) * (hidden > 0)
             dw1[:], db1[:] = inner @ rows, inner @ ones
             dw2[:], db2[:] = error @ hidden.T, error @ ones

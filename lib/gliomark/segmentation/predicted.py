@@ -28,7 +28,7 @@ _TRUSTED = 0.3
 # One that finds more than this has been told what it expected, and its samples need no refitting.
 _AGREED = 0.93
 # The weights of the network's log-odds, capped, and of the marks' own prior.
-_NETWORK, _SUREST, _MARKS = 0.4, 6, 0.7
+_NETWORK, _SUREST, _MARKS = 0.33, 6, 0.7
 # Marked points that the network puts below this lie in the slack of a loose ellipse.
 _RULED_OUT = -4
 

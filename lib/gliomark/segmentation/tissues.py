@@ -74,7 +74,7 @@ def tissue_scores(case: Case, look: Appearance, tumour: Voxels, strokes: Scribbl
     features = look.features(np.concatenate(samples))
     perceptron = Perceptron(features.shape[1], len(regions))
     # A tissue with few marked voxels is mostly a small one, so classes are only partly balanced.
-    perceptron.fit(features, classes, counts[classes] ** -0.5, steps=80, decay=1e-3)
+    perceptron.fit(features, classes, counts[classes] ** -0.5, steps=110, decay=1e-3)
 
     asked, grid = thinned(mask), case.working.crop(box)
     logits = perceptron.scores(look.features(indices_of(asked) + [part.start for part in box]))
@@ -86,14 +86,14 @@ def tissue_scores(case: Case, look: Appearance, tumour: Voxels, strokes: Scribbl
         nearer = sketched(partial(_nearer, held, points[0]), grid).take(places)
         volume = np.zeros(mask.shape, np.float32)
         volume.ravel()[places] = THINNING * (own - logits[0] + nearer)
-        scores[tissue - 1] = smooth(volume, 0.9).take(tumour.flat)
+        scores[tissue - 1] = smooth(volume, 0.75).take(tumour.flat)
     return scores
 
 
 def _nearer(stroke: Array, other: Array, points: Array) -> Array:
     """Log-odds (N,) for one stroke's tissue against another's, from their distances."""
     near, far = (distance_to(targets, points) + 8 for targets in (stroke, other))
-    return np.asarray(2.5 * np.log(far / near))
+    return np.asarray(3.5 * np.log(far / near))
 
 
 def _typical_points(case: Case, box: Box, tumour: Array) -> dict[int, Array]:

@@ -12,6 +12,7 @@ from gliomark.segmentation.lesions import Lesion, lesions_of
 from gliomark.segmentation.masks import mask_of, parts_touching
 
 _CONTEXT_MM = 8
+_SMALLEST_CELLS = 40  # The side of the patches that the starter learned from.
 # The first guess: this share of the marks' reach, and what is this much brighter than its mirror
 # image, in robust standard deviations.
 _FIRST_REACH, _BRIGHT = 0.1, 0.5
@@ -30,6 +31,7 @@ def look_round(
         *(one.reach(_FIRST_REACH) for one in lesions),
     ]
     bounds, limits = _ends(_cells_round(case, first, also)), _ends(most)
+    bounds += (_SMALLEST_CELLS - np.diff(bounds)).clip(0) // 2 * [-1, 1]
     while True:
         bounds = bounds.clip(limits[:, :1], limits[:, 1:])
         cells = tuple(slice(*ends) for ends in bounds.tolist())
