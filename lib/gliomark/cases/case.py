@@ -2,6 +2,8 @@
 
 __lazy_modules__ = ["torch", "gliomark.cases.separable"]  # Scoring labels needs none.
 
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from os import PathLike
@@ -127,7 +129,8 @@ def read_scans(files: CaseFiles, sequences: list[Sequence]) -> dict[Sequence, tu
     if files.problem:
         raise InputError(files.problem)
     sources = {sequence: files.scans[sequence] for sequence in sequences}
-    images = {path: read_image(path) for path in {source.path for source in sources.values()}}
+    paths = list(dict.fromkeys(source.path for source in sources.values()))
+    images = dict(zip(paths, _in_parallel(read_image, paths), strict=True))
     return {
         sequence: (_volume(images[source.path], source), images[source.path].grid)
         for sequence, source in sources.items()
@@ -154,20 +157,29 @@ def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case
     used = tuple(slice(None, None, max(int(1.1 / step), 1)) for step in canonical.spacing)
     canonical = canonical.crop(used)
     arrays = {s: without_holes(as_canonical(*scan)[used]) for s, scan in scans.items()}
-    heads = {sequence: head_mask(array) for sequence, array in arrays.items()}
+    heads = dict(zip(arrays, _in_parallel(head_mask, arrays.values()), strict=True))
     head = reduce(np.logical_or, heads.values())
     box = bounding_box(head, margin=1)
     cropped = canonical.crop(box)
     working = cropped.at_one_millimetre()
     image = torch.zeros(*working.shape, len(Sequence), dtype=torch.float16)
-    for sequence, array in arrays.items():
-        if (scaled := normalise(array[box], heads[sequence][box])) is None:
+
+    def add(sequence: Sequence) -> None:
+        if (scaled := normalise(arrays[sequence][box], heads[sequence][box])) is None:
             raise InputError(f"{files.scans[sequence].path.name} is blank: it shows no head.")
         if not working.has_same_voxels(cropped):
             scaled = resample(scaled, cropped, working, linear=True)
         image[..., sequence.channel] = torch.from_numpy(scaled)
+
+    _in_parallel(add, arrays)
     head = np.ascontiguousarray(resample(head[box], cropped, working))
     return Case(files.id, files.patient, grids, working, image.numpy(), head)
+
+
+def _in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Two at a time. Each further thread would hold another scan's worth of memory."""
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(work, items))
 
 
 def _volume(image: Image, source: Source) -> Array:

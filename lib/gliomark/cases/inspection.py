@@ -3,6 +3,8 @@
 Both take `Case.image`: (X, Y, Z, 4), normalised, in RAS order at about 1 mm.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from gliomark.cases.geometry import Array
@@ -64,14 +66,14 @@ def edge_agreement(image: Array) -> dict[Sequence, dict[Sequence, float]]:
     shifts = np.concatenate([[(0, 0, 0)], _SHIFT_MM * ways])
     # The corners of a 4 mm cube give an edge's direction with half the noise of its faces.
     corners = 2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1
-    places = (points[:, None] + 2 * corners + shifts[:, None, None]).clip(0, size - 1)
+    offsets = (2 * corners + shifts[:, None]).T[:, :, :, None]
+    places = np.ravel_multi_index(tuple(offsets + points.T[:, None, None]), size, mode="clip")
     # (shift, point, corner, sequence)
-    around = image.reshape(-1, 4)[np.ravel_multi_index(np.moveaxis(places, 3, 0), size)]
-    around = around.astype(np.float32)
+    around = image.reshape(-1, 4).take(places.transpose(1, 2, 0), axis=0).astype(np.float32)
     edges = corners.T.astype(np.float32) @ around
     strengths = np.linalg.norm(edges, axis=2)
     # The brain's outline is left out, since one mask may have been cut from all the sequences.
-    usable = (around > air).all(axis=2)
+    usable = reduce(np.minimum, np.moveaxis(around, 2, 0)) > air
     edges /= np.hypot(strengths, np.median(strengths[0], axis=0) + 1e-6)[:, :, None]
 
     def agreement(a: int, b: int) -> float:
