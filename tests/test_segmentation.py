@@ -199,3 +199,10 @@ def test_marks_that_cannot_be_used_name_the_cause(phantom):
         segment(phantom, scribbles=Scribbles.from_clicks(np.zeros((1, 3)), Region.BACKGROUND))
     with pytest.raises(InputError, match="has not been trained"):
         segment(phantom)
+
+
+def test_tissue_clicks_that_all_miss_the_head_leave_the_tumour_found(real):
+    inside = Scribbles.from_clicks(real.ellipses[0].outline(8, 0.4), Region.WHOLE_TUMOR)
+    for region, corner in ((Region.EDEMA, (0, 0, 0)), (Region.NECROTIC_CORE, (1, 1, 1))):
+        inside += Scribbles.from_clicks(real.case.grid.to_world([corner]), region)
+    assert scores(segment(real.case, scribbles=inside), real.truth)["WT"] > 0.5

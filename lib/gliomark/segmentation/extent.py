@@ -94,7 +94,7 @@ class Extent:
 
     def _bright_surroundings(self) -> Array:
         """What is clearly bright on FLAIR and joined to the marks, where they allow tumour."""
-        flair = self._case.image[self.box][::2, ::2, ::2, Sequence.FLAIR.channel]
+        flair = self._case.image[self.box][LATTICE][..., Sequence.FLAIR.channel]
         bright = (smooth(flair, 0.6) > _BRIGHT) & (self._prior > _FAR)
         return dilate(parts_touching(erode(bright), dilate(self._seeds, 3)), within=bright)
 

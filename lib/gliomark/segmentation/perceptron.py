@@ -28,6 +28,8 @@ class Perceptron:
         self, features: Tensor, classes: Array, weights: Array, steps: int, decay: float
     ) -> None:
         """Adam on the cross-entropy of samples (N, F), each drawn as often as its weight says."""
+        if not len(features):
+            return
         mean, square, gradient = np.zeros((3, len(self._flat)), np.float32)
         (w1, b1, w2, b2), (dw1, db1, dw2, db2) = map(self._layers, (self._flat, gradient))
         samples, targets = features.numpy(), np.eye(len(b2), dtype=np.float32)[:, classes]

@@ -10,9 +10,8 @@ from gliomark.cases.geometry import Array
 from gliomark.marks.simulate import widest_axial_middle
 from gliomark.networks.model import Model
 from gliomark.segmentation.automatic import find_tumour, predict
-from gliomark.segmentation.masks import dilate
+from gliomark.segmentation.masks import LATTICE, dilate
 
-_LATTICE = (slice(None, None, 2),) * 3
 _NEAR_CELLS = 5
 
 
@@ -36,8 +35,8 @@ def assess(case: Case, model: Model) -> Assessment:
     A case in which the model finds nothing ranks highest: every case is expected to hold a glioma.
     """
     probabilities = predict(case, model)
-    lesion, head = find_tumour(case, probabilities)[_LATTICE], case.head[_LATTICE]
-    probabilities, grid = probabilities[:, *_LATTICE], case.working.crop(_LATTICE)
+    lesion, head = find_tumour(case, probabilities)[LATTICE], case.head[LATTICE]
+    probabilities, grid = probabilities[:, *LATTICE], case.working.crop(LATTICE)
     near = (1 - probabilities[0][dilate(lesion, _NEAR_CELLS) & head]).clip(0, 1)
     one_ml = 1 / grid.voxel_ml
     uncertainty = ((entr(near) + entr(1 - near)).sum() + 3 * one_ml) / (near.sum() + one_ml)
@@ -46,7 +45,7 @@ def assess(case: Case, model: Model) -> Assessment:
     if lesion.any():
         center = grid.to_world(widest_axial_middle(lesion)).round(1).tolist()
         doubt = float(1 - tissues.max(axis=0).mean()) if model.tissues else 1
-    profile = _profile(case.image[_LATTICE], head, lesion, tissues)
+    profile = _profile(case.image[LATTICE], head, lesion, tissues)
     slices = {s.value: stored.axial_slice(center) for s, stored in case.grids.items() if center}
     return Assessment(float(uncertainty), doubt, profile.round(3).tolist(), center, slices)
 
