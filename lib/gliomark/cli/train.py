@@ -6,6 +6,7 @@ from tqdm import tqdm
 
 from gliomark import distributed
 from gliomark.api import train
+from gliomark.memory import TRAINING_BYTES, reuse_freed_memory
 from gliomark.training.progress import Progress, describe_outcome
 
 
@@ -17,6 +18,7 @@ def run(
     option: list[str],
     **given: object,
 ) -> None:
+    reuse_freed_memory(TRAINING_BYTES)
     options: dict[str, object] = {
         key: value for key, _, value in (o.partition("=") for o in option)
     }

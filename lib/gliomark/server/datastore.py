@@ -24,9 +24,9 @@ from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.selection.queue import Holds
 from gliomark.server.catalogue import Catalogue
 from gliomark.server.drafts import save_with_drafts
-from gliomark.server.memory import in_turn
 from gliomark.server.parameters import Params, Upload
 from gliomark.server.standby import Standby
+from gliomark.server.turns import in_turn
 from gliomark.server.view import View
 from gliomark.validation import validated
 from gliomark.workspace.annotations import Tag

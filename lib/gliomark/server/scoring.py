@@ -17,8 +17,8 @@ from gliomark.selection.informative import Ranking
 from gliomark.selection.queue import candidates
 from gliomark.selection.stored import read_score, write_score
 from gliomark.server.datastore import CaseDatastore
-from gliomark.server.memory import in_turn
 from gliomark.server.priority import lower_thread
+from gliomark.server.turns import in_turn
 from gliomark.workspace.workspace import scattered
 
 logger = logging.getLogger(__name__)

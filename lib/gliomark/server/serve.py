@@ -10,9 +10,10 @@ from pathlib import Path
 
 import uvicorn
 
+from gliomark.memory import SERVER_BYTES, reuse_freed_memory
 from gliomark.server.app import GliomarkApp
 from gliomark.server.listening import Listening, listen
-from gliomark.server.memory import in_turn, tune_allocation
+from gliomark.server.turns import in_turn
 from gliomark.server.warm_up import warm_up
 from gliomark.server.web import create_web_app
 
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def serve(studies: str, conf: dict[str, str], place: Listening, *, browser: bool = False) -> None:
     place.check(Path(conf["workspace"]), has_proxy=bool(conf.get("behind_proxy")))
-    tune_allocation()
+    reuse_freed_memory(SERVER_BYTES)
     app = GliomarkApp("", studies, conf)
     listener = listen(place.host, place.port)
     tunnel = None if place.tunnel_port is None else listen("127.0.0.1", place.tunnel_port)

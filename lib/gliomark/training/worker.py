@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gliomark.cases.studies import Listing
 from gliomark.errors import InputError, describe_failure
+from gliomark.memory import TRAINING_BYTES, reuse_freed_memory
 from gliomark.training.catalogue import trainable
 from gliomark.training.progress import AFTER_A_CUT, Progress
 from gliomark.training.run import run_training
@@ -25,6 +26,7 @@ from gliomark.workspace.workspace import Workspace
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this.
+    reuse_freed_memory(TRAINING_BYTES)
     studies, workspace, line = Listing(Path(sys.argv[1])), Workspace(sys.argv[2]), Future[bytes]()
     threading.Thread(target=_listen, args=(line,), daemon=True).start()
     with suppress(OSError):  # If memory runs out, Linux is to end this process, not the server.

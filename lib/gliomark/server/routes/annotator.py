@@ -17,9 +17,9 @@ from gliomark.segmentation.from_marks import checked_weak_labels, grow
 from gliomark.segmentation.pipeline import segment_case
 from gliomark.server.annotator.display import Display, PageMarks
 from gliomark.server.annotator.worklist import state_of, worklist
-from gliomark.server.memory import in_turn
 from gliomark.server.parameters import parse_json
 from gliomark.server.routes.common import App, JsonBody, SignedIn, User
+from gliomark.server.turns import in_turn
 from gliomark.validation import validated
 from gliomark.workspace.annotations import Tag
 
