@@ -34,7 +34,6 @@ _SAMPLES = 600
 _SUREST, _FAR = 3.5, -1.5
 # FLAIR above normal brain, in robust standard deviations.
 _BRIGHT, _BRIGHT_ODDS = 1.7, 1.5
-_BORDER_ODDS = 0.5  # Raters give the doubtful rim to the tumour.
 
 type Samples = list[tuple[Tensor, float]]
 """Groups of features (N, F), each with the weight of the group as a whole."""
@@ -156,7 +155,7 @@ class Extent:
             return head
 
         scores = np.where(coarse, np.maximum(scores, 0.1), np.where(scores > 0, -1, scores))
-        scores += self._marks + _BRIGHT_ODDS * self._bright + _BORDER_ODDS
+        scores += self._marks + _BRIGHT_ODDS * self._bright + self._lesion.rim_odds
         others = doubled(scores[part], head.shape)
         others += self._lesion.verdict(self._case.working.crop(self.box))
         inner, border = (repeated(mask, head.shape) & head for mask in (deep, near[part] & ~deep))

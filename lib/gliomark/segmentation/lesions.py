@@ -15,6 +15,7 @@ from gliomark.segmentation.masks import distance_to, with_neighbours
 
 # As scales of an ellipse. Its rim often takes in healthy tissue, so samples come from well inside.
 _SURE, _REACH = 0.8, 1.6
+_RIM_ODDS = 0.5  # Raters give the doubtful rim to the tumour.
 
 
 class Lesion(Protocol):
@@ -26,6 +27,10 @@ class Lesion(Protocol):
     @property
     def rounds(self) -> int:
         """How often its outline is worth fitting again."""
+
+    @property
+    def rim_odds(self) -> float:
+        """The log-odds that are added for tumour at its border."""
 
     def inside(self) -> Array:
         """Points that are very likely tumour."""
@@ -54,6 +59,11 @@ class Circled:
     rounds: ClassVar[int] = 2
     ellipses: list[Ellipse]
     strokes: Array
+
+    @property
+    def rim_odds(self) -> float:
+        """Several ellipses already take in the rim."""
+        return _RIM_ODDS if len(self.ellipses) == 1 else 0
 
     def inside(self) -> Array:
         return np.concatenate([self._ring(0, _SURE), self.strokes])
@@ -113,6 +123,7 @@ class Scribbled:
 
     open_ended: ClassVar[bool] = True
     rounds: ClassVar[int] = 2
+    rim_odds: ClassVar[float] = _RIM_ODDS
     strokes: Array
     background: Array
 

@@ -67,7 +67,7 @@ class Predicted:
 
     def __init__(self, case: Case, lesion: Lesion, prediction: Prediction) -> None:
         self._grid, self._lesion = case.working.crop(prediction.box), lesion
-        self._odds = prediction.odds
+        self._odds, self.rim_odds = prediction.odds, lesion.rim_odds
         # Raised, so that the zeros beyond the box stand for certain background.
         self._verdict = _NETWORK * (self._odds.clip(-_SUREST, _SUREST) + _SUREST)
         self._lattice = self._grid.crop(LATTICE)
