@@ -164,14 +164,15 @@ def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case
     working = cropped.at_one_millimetre()
     image = torch.zeros(*working.shape, len(Sequence), dtype=torch.float16)
 
-    def add(sequence: Sequence) -> None:
+    def channel(sequence: Sequence) -> Array:
         if (scaled := normalise(arrays[sequence][box], heads[sequence][box])) is None:
             raise InputError(f"{files.scans[sequence].path.name} is blank: it shows no head.")
-        if not working.has_same_voxels(cropped):
-            scaled = resample(scaled, cropped, working, linear=True)
-        image[..., sequence.channel] = torch.from_numpy(scaled)
+        same = working.has_same_voxels(cropped)
+        return scaled if same else resample(scaled, cropped, working, linear=True)
 
-    _in_parallel(add, arrays)
+    # torch stays on this thread: in a forked process, it fails on a new one.
+    for sequence, scaled in zip(arrays, _in_parallel(channel, arrays), strict=True):
+        image[..., sequence.channel] = torch.from_numpy(scaled)
     head = np.ascontiguousarray(resample(head[box], cropped, working))
     return Case(files.id, files.patient, grids, working, image.numpy(), head)
 
