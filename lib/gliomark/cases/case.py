@@ -162,12 +162,12 @@ def case_of(files: CaseFiles, scans: dict[Sequence, tuple[Array, Grid]]) -> Case
     box = bounding_box(head, margin=1)
     cropped = canonical.crop(box)
     working = cropped.at_one_millimetre()
+    same = working.has_same_voxels(cropped)
     image = torch.zeros(*working.shape, len(Sequence), dtype=torch.float16)
 
     def channel(sequence: Sequence) -> Array:
         if (scaled := normalise(arrays[sequence][box], heads[sequence][box])) is None:
             raise InputError(f"{files.scans[sequence].path.name} is blank: it shows no head.")
-        same = working.has_same_voxels(cropped)
         return scaled if same else resample(scaled, cropped, working, linear=True)
 
     # torch stays on this thread: in a forked process, it fails on a new one.

@@ -28,14 +28,14 @@ class Appearance:
         own = torch.eye(bank.filters.shape[1]).unflatten(0, (TAPS, -1))[CENTRE]
         filters = torch.cat([own, _FILTER_SCALE * bank.filters])
         weights, self._biases = replace(bank, filters=filters).folded()
-        self._weights, self._own = weights.flatten(1).T.contiguous(), len(own)
+        self._weights = weights.flatten(1).T.contiguous()
+        self._least = torch.where(torch.arange(len(filters)) < len(own), -torch.inf, 0)
 
     def features(self, indices: Array) -> Tensor:
         """(N, F): the voxel's own intensities, and each filter's activation."""
         rows = torch.empty(len(indices), len(self._biases))
-        least = torch.where(torch.arange(rows.shape[1]) < self._own, -torch.inf, 0)
         for start in range(0, len(indices), _CHUNK):
             patches = self._patches.at(indices[start : start + _CHUNK]).flatten(1)
             chunk = rows[start : start + _CHUNK]
-            torch.addmm(self._biases, patches, self._weights, out=chunk).clamp_(min=least)
+            torch.addmm(self._biases, patches, self._weights, out=chunk).clamp_(min=self._least)
         return rows

@@ -71,7 +71,7 @@ def _enclosed(tumour: Voxels, enhancing: Array) -> Array:
     """Which tumour voxels (N,) lie within the enhancing ones, once gaps in the rim are closed."""
     x, y, z = ((np.arange(size) + 1) // 2 + _GAP_CELLS for size in tumour.mask.shape)
     shape = [int(cells[-1]) + _GAP_CELLS + 2 for cells in (x, y, z)]
-    flat = ((x[:, None] * shape[1] + y)[..., None] * shape[2] + z).take(tumour.flat)
+    flat = tumour.places(x, y, z, shape)
     filled = np.bincount(flat[enhancing], minlength=np.prod(shape)).reshape(shape)
     closed = erode(fill_holes(dilate(filled >= 4, _GAP_CELLS)), _GAP_CELLS)
     # The rim's own cells reach into the edema, so only those with no outside neighbour count.

@@ -1,7 +1,7 @@
 """Small operations on masks and score maps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,6 +38,10 @@ class Voxels:
     def read(self, volume: Array) -> Array:
         """Their values (N,) in a volume of the large mask's shape."""
         return volume[self.box][self.mask]
+
+    def places(self, x: Array, y: Array, z: Array, shape: Sequence[int]) -> Array:
+        """Their flat places (N,) in another volume, given where each plane of `mask` lies in it."""
+        return np.asarray(((x[:, None] * shape[1] + y)[..., None] * shape[2] + z).take(self.flat))
 
     def write(self, volume: Array, values: ArrayLike) -> None:
         volume[self.box][self.mask] = values

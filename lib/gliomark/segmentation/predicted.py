@@ -55,9 +55,7 @@ class Prediction:
             (np.arange(own.start, own.stop) - part.start).clip(0, size - 1)
             for own, part, size in zip(tumour.box, self.box, self.odds.shape, strict=True)
         )
-        _, rows, columns = self.odds.shape
-        places = (x[:, None] * rows + y)[..., None] * columns + z
-        return self._tissues.reshape(3, -1).take(places.take(tumour.flat), axis=1)
+        return self._tissues.reshape(3, -1).take(tumour.places(x, y, z, self.odds.shape), axis=1)
 
 
 class Predicted:
